@@ -1,4 +1,5 @@
 PYTHON ?= python3
+UV ?= $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 
 .PHONY: demo test lint benchmark
@@ -15,16 +16,28 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/installed-dev
-	$(BIN)/python tools/benchmark.py
+benchmark: .venv-benchmark/installed
+	.venv-benchmark/bin/python tools/benchmark.py
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# From outside this folder, where pyenv would look for a Python that uv has yet to fetch.
+.uv/bin/uv:
+	cd / && $(PYTHON) -m venv "$(CURDIR)/.uv"
+	.uv/bin/python -m pip install --quiet uv
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+.venv/python .venv-benchmark/python: .python-version | $(filter .uv/%,$(UV))
+	$(UV) venv --quiet --clear $(@D)
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+.venv/installed: pyproject.toml .venv/python
+	$(UV) pip install --quiet --python .venv --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml .venv/python
+	$(UV) pip install --quiet --python .venv --editable '.[dev]'
 	touch $@ .venv/installed
+
+# OpenVINO needs an older NumPy than the product does, so it has an environment of its own.
+.venv-benchmark/installed: pyproject.toml .venv-benchmark/python
+	echo numpy > $(@D)/overrides.txt
+	$(UV) pip install --quiet --python $(@D) --overrides $(@D)/overrides.txt --editable . --group benchmark
+	touch $@

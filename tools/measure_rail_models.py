@@ -98,7 +98,7 @@ def patch_errors(scorer: Scorer, seeds: range) -> dict[str, float]:
     """Each cavity gives one patch. Either detector flags a patch by a hit in its central square."""
     spec = scorer.model.spec
     strips = [simulated.crowded_strip(seed) for seed in progress(seeds, "Simulating")]
-    examples = list(map(simulated.example_of, strips, seeds))
+    examples = list(map(simulated.example_of, strips, seeds, strict=True))
     confusers = [[box for _, box in strip.confusers] for strip in strips]
     count = 2 * sum(len(strip.cavities) for strip in strips)
     patches = balanced_patches(examples, spec, count, np.random.default_rng(0), confusers)

@@ -44,7 +44,7 @@ def stained_rail(seed):
     while len(taken) < len(strip.cavities) + STAINS:
         size = rng.integers(10, 26, 2)
         corner = rng.integers(0, [LINES, WIDTH] - size)
-        box = Box(*map(Span, corner.tolist(), (corner + size).tolist()))
+        box = Box(*map(Span, corner.tolist(), (corner + size).tolist(), strict=True))
         if not any(map(Box(*(span.widened(16) for span in box)).overlaps, taken)):
             y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in size), indexing="ij")
             film = np.clip(3 - 3 * np.hypot(y, x), 0, 1) * rng.uniform(0.5, 1)

@@ -1,6 +1,6 @@
 # From the project's root:  docker build -f deploy/container/Dockerfile -t linescan:0.1.0 .
 # For an NVIDIA GPU, add:   --build-arg EXTRAS=mqtt,tensorrt
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 # PyPI's torch and TensorRT bring CUDA with them, and the container runtime lends the driver.
 ARG EXTRAS=mqtt
 WORKDIR /source
@@ -9,7 +9,7 @@ COPY engines engines
 COPY linescan linescan
 RUN python -m venv /opt/linescan && /opt/linescan/bin/pip install --no-cache-dir ".[${EXTRAS}]"
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 RUN useradd --uid 9478 --user-group --no-create-home --home-dir /var/lib/linescan linescan \
     && install -d -o linescan -g linescan -m 750 /var/lib/linescan
 COPY --from=build /opt/linescan /opt/linescan

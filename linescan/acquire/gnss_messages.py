@@ -31,7 +31,7 @@ class Nmea:
             # Some receivers put binary messages between their sentences.
             sentence = pynmea2.parse(line[line.rindex(b"$") :].decode("ascii"), check=True)
             return self._fix_in(sentence, received_ns)
-        except (ValueError, TypeError, AttributeError, IndexError, OverflowError):
+        except ValueError, TypeError, AttributeError, IndexError, OverflowError:
             return None  # The library hands on a malformed field as it stands.
 
     def _fix_in(self, sentence: pynmea2.NMEASentence, received_ns: int) -> Fix | None:
@@ -65,7 +65,7 @@ class _Report(msgspec.Struct):
 def gpsd_fix(line: bytes, received_ns: int) -> Fix | None:
     try:
         report = msgspec.json.decode(line, type=_Report)
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except msgspec.DecodeError, ValueError, RecursionError:
         return None
     if report.kind != "TPV" or report.mode < 2 or report.time.tzinfo is None:
         return None

@@ -97,7 +97,7 @@ class Receiver:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _take(self, inlets: list["_Inlet"]) -> Message | None:
+    def _take(self, inlets: list[_Inlet]) -> Message | None:
         for inlet in inlets:
             if message := inlet.take():
                 self._inlets.remove(inlet)

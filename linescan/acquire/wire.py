@@ -1,7 +1,7 @@
 """Turn the parts of a message into a frame or a control message. Only `FrameError` escapes."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 import cv2
 import msgspec
@@ -22,7 +22,6 @@ MAX_HEADER_BYTES = 256 << 10
 
 Part = bytes | memoryview
 Protocol = Literal["linescan", "imagezmq"]
-Parsed = TypeVar("Parsed")
 
 
 class Dialect(msgspec.Struct, frozen=True):
@@ -159,7 +158,7 @@ def _decode_jpeg(payload: Bytes) -> Bytes:
     return np.asarray(image, np.uint8)
 
 
-def _parse(part: Part, kind: type[Parsed], context: str) -> Parsed:
+def _parse[Parsed](part: Part, kind: type[Parsed], context: str) -> Parsed:
     if len(part) > MAX_HEADER_BYTES:
         raise FrameError(
             "too_large", f"the header has {len(part)} bytes; the limit is {MAX_HEADER_BYTES}"

@@ -54,7 +54,7 @@ def _shortfalls(views: Sequence[Piece]) -> list[str]:
 
 
 class _Findings:
-    def __init__(self, piece: Piece, tallies: Sequence["_Tally"]) -> None:
+    def __init__(self, piece: Piece, tallies: Sequence[_Tally]) -> None:
         head, tail = head_mm(piece.stretches), tail_mm(piece.stretches)
         if head is not None and tail is not None:
             along = round(min(head, tail), 3), round(max(head, tail), 3)

@@ -25,7 +25,7 @@ class Spot(NamedTuple):
     defect: Defect
 
     @classmethod
-    def of(cls, defect: Defect) -> "Spot":
+    def of(cls, defect: Defect) -> Spot:
         head, tail = defect.along_mm or [NOMINAL_MM_PER_PIXEL * end for end in defect.lines]
         left, right = defect.across_mm or [NOMINAL_MM_PER_PIXEL * end for end in defect.columns]
         return cls((head + tail) / 2, tail - head, (left + right) / 2, abs(right - left), defect)

@@ -41,7 +41,7 @@ class Capture:
         frames = (Frame(stretch, self.channels) for stretch in self.stretches)
         return np.concatenate([planes_of(frame, [channel])[channel] for frame in frames])
 
-    def shaped_like(self, other: "Capture") -> "Capture":
+    def shaped_like(self, other: Capture) -> Capture:
         """Undo what image files do to channels.
 
         Red and blue are saved with an empty green, and an all-black colour file is read as grey.
@@ -54,7 +54,7 @@ class Capture:
         repeated = [stretch.repeat(len(other.channels), axis=2) for stretch in self.stretches]
         return Capture(self.step, other.channels, repeated)
 
-    def check_matches(self, other: "Capture") -> None:
+    def check_matches(self, other: Capture) -> None:
         mine, theirs = _describe(self.width, self.channels), _describe(other.width, other.channels)
         if mine != theirs:
             raise InputError(

@@ -47,7 +47,7 @@ def _check_state(state_dir: Path) -> None:
         StoreReader(state_dir).close()
 
 
-def _describe(equipment: "Equipment", scorer: "Scorer") -> None:
+def _describe(equipment: Equipment, scorer: Scorer) -> None:
     model, spec = scorer.model, scorer.model.spec
     form = f"tile by tile ({scorer.why_not_dense})" if scorer.why_not_dense else "in dense form"
     print(f"camera {equipment.camera.name}")
@@ -58,7 +58,7 @@ def _describe(equipment: "Equipment", scorer: "Scorer") -> None:
     print(f"  speed    about {_pixels_per_second(equipment, scorer) / 1e6:.0f} Mpx/s, on noise")
 
 
-def _pixels_per_second(equipment: "Equipment", scorer: "Scorer") -> float:
+def _pixels_per_second(equipment: Equipment, scorer: Scorer) -> float:
     import cv2
     import numpy as np
 

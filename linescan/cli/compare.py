@@ -56,7 +56,7 @@ def compare(
     _summarise(comparison)
 
 
-def _events_of(run: str, config: Path | None) -> list["Event"]:
+def _events_of(run: str, config: Path | None) -> list[Event]:
     from linescan.daemon.settings_file import load_settings
     from linescan.outputs.query import Query
     from linescan.outputs.store import FILE_NAME, StoreReader
@@ -71,7 +71,7 @@ def _events_of(run: str, config: Path | None) -> list["Event"]:
     return _read_events(Path(run))
 
 
-def _read_events(path: Path) -> list["Event"]:
+def _read_events(path: Path) -> list[Event]:
     import json
 
     import msgspec
@@ -96,20 +96,20 @@ def _read_events(path: Path) -> list["Event"]:
     return events
 
 
-def _row(change: "Change") -> list[str]:
+def _row(change: Change) -> list[str]:
     latest = change.after or change.before
     label, name = (latest.final_label, latest.id) if latest else ("", "")
     sizes = _size(change.before), _size(change.after)
     return [change.status, change.rail, f"{change.position_m:.3f}", label, *sizes, name]
 
 
-def _size(defect: "Defect | None") -> str:
+def _size(defect: Defect | None) -> str:
     from linescan.analysis.compare import size_mm
 
     return " x ".join(f"{mm:.1f}" for mm in size_mm(defect) if mm) if defect else ""
 
 
-def _summarise(comparison: "Comparison") -> None:
+def _summarise(comparison: Comparison) -> None:
     from linescan.analysis.compare import Status
 
     alignment = comparison.alignment

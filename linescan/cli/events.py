@@ -84,7 +84,7 @@ def events(
         write_events(found, sys.stdout, style, codes or None)
 
 
-def _saving(found: Iterable["Event"], store: "StoreReader", folder: Path) -> Iterator["Event"]:
+def _saving(found: Iterable[Event], store: StoreReader, folder: Path) -> Iterator[Event]:
     folder.mkdir(parents=True, exist_ok=True)
     for event in found:
         if png := store.picture(event.id):
@@ -98,6 +98,6 @@ def _stored_time(option: str, text: str | None) -> str | None:
     try:
         moment = datetime.fromisoformat(text)
         moment = moment.astimezone(UTC) if moment.tzinfo else moment
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError(f"{option} is {text!r}; give a time such as 2027-01-31T06:00") from None
     return moment.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"

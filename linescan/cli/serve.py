@@ -52,7 +52,7 @@ def serve(
         Event().wait()
 
 
-def locate(store: Path | None, config: Path | None) -> tuple[Path, "HttpSettings", dict[str, str]]:
+def locate(store: Path | None, config: Path | None) -> tuple[Path, HttpSettings, dict[str, str]]:
     """Give the store's folder, and what the settings, if any, say of access and codes."""
     from linescan.analysis.tables import read_codes
     from linescan.daemon.settings import HttpSettings

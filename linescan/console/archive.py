@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,7 +11,6 @@ from linescan.core.events import Defect, Event, Piece
 from linescan.outputs.query import Query, Value
 from linescan.outputs.store import OpenPiece, StoreReader
 
-Item = TypeVar("Item")
 Standing = Literal["unreviewed", "reviewed", "confirmed", "rejected", "reclassified"]
 Order = Literal["newest", "least_certain", "most_certain"]
 
@@ -30,7 +29,7 @@ WITH RECURSIVE found(name) AS (
 """
 
 
-class Page(msgspec.Struct, Generic[Item]):
+class Page[Item](msgspec.Struct):
     """`next` is the cursor of the following page, or null on the last."""
 
     items: list[Item]
@@ -72,14 +71,16 @@ class Archive(StoreReader):
             self._answers[sql, values] = self.rows(sql, values)
         return self._answers[sql, values]
 
-    def records(self, kind: type[Item], seqs: Sequence[int]) -> list[Item]:
+    def records[Item](self, kind: type[Item], seqs: Sequence[int]) -> list[Item]:
         sql = "SELECT seq, events.json FROM json_each(?) CROSS JOIN events ON seq = value"
         decode: Callable[[str], Any] = msgspec.json.Decoder(kind).decode
         with self._failing_to("read"):
             rows = self.rows(sql, [msgspec.json.encode(seqs).decode()])
             return [msgspec.structs.replace(decode(text), seq=seq) for seq, text in rows]
 
-    def selected(self, kind: type[Item], sql: str, values: Sequence[Value] = ()) -> list[Item]:
+    def selected[Item](
+        self, kind: type[Item], sql: str, values: Sequence[Value] = ()
+    ) -> list[Item]:
         """The records whose `seq` the statement selects, in its order."""
         return self.records(kind, [seq for (seq,) in self.rows(sql, values)])
 
@@ -144,7 +145,7 @@ class Archive(StoreReader):
             values.append(verdict)
         return self._page(Piece, tests, values, "time", "DESC", cursor, limit)
 
-    def _page(
+    def _page[Item](
         self,
         kind: type[Item],
         tests: list[str],

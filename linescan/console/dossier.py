@@ -1,7 +1,6 @@
 """Gather every camera's view of one piece, and find the events that lie on a view."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -18,8 +17,6 @@ SAME_PASSAGE_DAYS = 1 / 24  # Between two cameras' pieces of one name, where no 
 RUNNING = "it has not ended"
 _LARGEST = 2**63 - 1
 _WORST_FIRST: tuple[Verdict, ...] = ("hold", "unknown", "pass")
-
-Kind = TypeVar("Kind")
 
 
 class Dossier(msgspec.Struct):
@@ -83,7 +80,9 @@ def touching(archive: Archive, view: Piece, stretch: Stretch) -> tuple[str, list
     return sql, [*stream, start, reach or stop, stop, start]
 
 
-def events_on(archive: Archive, view: Piece, kind: type[Kind], most: int = 0) -> Iterator[Kind]:
+def events_on[Kind](
+    archive: Archive, view: Piece, kind: type[Kind], most: int = 0
+) -> Iterator[Kind]:
     """Not for defects. With `most`, about that many of each stretch, evenly spread."""
     for stretch in view.stretches:
         source, values = touching(archive, view, stretch)

@@ -1,7 +1,7 @@
 """Join msgspec's types to FastAPI: in requests, in replies and in the OpenAPI description."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
@@ -9,8 +9,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from linescan.core.errors import InputError, LinescanError
-
-Body = TypeVar("Body")
 
 _REFERENCE = "#/components/schemas/{name}"
 _components: dict[str, Any] = {}  # Filled as the routes are declared.
@@ -41,7 +39,7 @@ def reply(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
-def body_of(request: Request, kind: type[Body]) -> Body:
+def body_of[Body](request: Request, kind: type[Body]) -> Body:
     try:
         return msgspec.json.decode(request.state.body, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -38,7 +38,7 @@ class Frame:
     position_mm: tuple[float, float] | None = None  # Of the first line, and the one after the last.
     times: Times = ()  # Where it is made of several frames.
 
-    def part(self, start: int, stop: int) -> "Frame":
+    def part(self, start: int, stop: int) -> Frame:
         """Some rows of a numbered frame, as a frame."""
         stop, position = min(stop, len(self.pixels)), self.position_mm
         if position and (start, stop) != (0, len(self.pixels)):

@@ -15,10 +15,10 @@ class Span(NamedTuple):
     def slice(self) -> slice:
         return slice(self.start, self.stop)
 
-    def overlaps(self, other: "Span") -> bool:
+    def overlaps(self, other: Span) -> bool:
         return self.start < other.stop and other.start < self.stop
 
-    def widened(self, margin: int) -> "Span":
+    def widened(self, margin: int) -> Span:
         return Span(self.start - margin, self.stop + margin)
 
     def share_of(self, ends: tuple[float, float], lines: int) -> tuple[float, float]:
@@ -26,7 +26,7 @@ class Span(NamedTuple):
         step = (ends[1] - ends[0]) / lines
         return ends[0] + self.start * step, ends[0] + self.stop * step
 
-    def clipped(self, start: int, stop: int) -> "Span":
+    def clipped(self, start: int, stop: int) -> Span:
         return Span(min(max(self.start, start), stop), min(max(self.stop, start), stop))
 
 
@@ -38,5 +38,5 @@ class Box(NamedTuple):
     def area(self) -> int:
         return self.lines.length * self.columns.length
 
-    def overlaps(self, other: "Box") -> bool:
+    def overlaps(self, other: Box) -> bool:
         return self.lines.overlaps(other.lines) and self.columns.overlaps(other.columns)

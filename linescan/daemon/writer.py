@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -33,7 +33,6 @@ EVENT_BYTES = 1024
 COMMIT_SECONDS = 0.1  # For progress with no event in it. An event is committed at once.
 RETRY_SECONDS = 1.0
 
-Result = TypeVar("Result")
 Task = Callable[[], Callable[[], None]]  # Changes the ledger, and gives what follows the commit.
 
 log = logging.getLogger(__name__)
@@ -74,7 +73,7 @@ class Writer:
         task = partial(self._take, self.outlets[camera], report, received, time.monotonic())
         self._queue.put(task, size, wake=urgent)
 
-    def submit(self, change: Callable[[Ledger], Result]) -> Future[Result]:
+    def submit[Result](self, change: Callable[[Ledger], Result]) -> Future[Result]:
         """Change the ledger from another thread. The result comes once it is on disk."""
         future: Future[Result] = Future()
 

@@ -131,7 +131,7 @@ def _scaling(user: UserNetwork, description: Description) -> Scaling:
 
 
 def _scaled(tiles: NDArray[np.integer], scaling: Scaling) -> Floats:
-    return tiles * scaling[0] + scaling[1]
+    return np.asarray(tiles * scaling[0] + scaling[1])
 
 
 def _without_ending(network: onnx.ModelProto, ending: Ending) -> tuple[onnx.ModelProto, bool]:

@@ -35,7 +35,7 @@ class Model:
         content = self.network.graph.SerializeToString() + msgspec.json.encode(self.spec)
         return f"{self.spec.name}@{hashlib.sha256(content).hexdigest()[:8]}"
 
-    def with_spec(self, **changes: Any) -> "Model":
+    def with_spec(self, **changes: Any) -> Model:
         """Change the name or thresholds, which leave the probe as it is."""
         return replace(self, spec=_checked(msgspec.structs.replace(self.spec, **changes)))
 

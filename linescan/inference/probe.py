@@ -33,7 +33,7 @@ def make_probe(network: onnx.ModelProto, spec: ModelSpec) -> Probe:
     blocks = [_texture(rng, _block_shape(spec)) for _ in range(CANDIDATES)]
     maps = [softmax(batched_logits(engine, block, spec)) for block in blocks]
     engine.close()
-    if not np.isfinite(maps).all():
+    if not np.isfinite(np.stack(maps)).all():
         raise ModelError(f"the network of {spec.name} gives scores that are not numbers")
     best = int(np.argmax(np.std(maps, axis=(2, 3)).sum(axis=1)))
     return Probe(blocks[best].tobytes(), maps[best].astype("<f4").tobytes())

@@ -151,6 +151,6 @@ def in_usual_opset(network: onnx.ModelProto) -> onnx.ModelProto:
         del converted.graph.value_info[:]
         converted.ir_version = IR_VERSION
         open_session(converted)
-    except (RuntimeError, ModelError, version_converter.ConvertError):
+    except RuntimeError, ModelError, version_converter.ConvertError:
         return network
     return converted

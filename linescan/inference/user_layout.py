@@ -95,7 +95,7 @@ class _PlainChain:
     def _add(self, operator: str, operands: list[Array], options: dict[str, Any]) -> None:
         step = len(self._graph.node)
         names = [f"{step}.{index}" for index in range(len(operands))]
-        self._graph.initializer.extend(map(numpy_helper.from_array, operands, names))
+        self._graph.initializer.extend(map(numpy_helper.from_array, operands, names, strict=True))
         node = helper.make_node(operator, [str(step), *names], [str(step + 1)], **options)
         self._graph.node.append(node)
 

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Amendments:
-    def __init__(self, camera: str, clerk: "Clerk", ledger: Ledger) -> None:
+    def __init__(self, camera: str, clerk: Clerk, ledger: Ledger) -> None:
         self._camera, self._clerk, self._ledger = camera, clerk, ledger
         self.upcoming: Notice | None = None  # Of a piece that has had no line yet.
         self.setup_for: SetupFor | None = None

@@ -1,12 +1,9 @@
 """A queue between threads that is bounded in bytes."""
 
 from threading import Condition
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
 
 
-class Backlog(Generic[Item]):
+class Backlog[Item]:
     """It is full once it holds `capacity` bytes, so any one item can pass."""
 
     def __init__(self, capacity: int) -> None:

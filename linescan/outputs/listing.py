@@ -96,7 +96,7 @@ def write_table(headings: Iterable[str], rows: Iterable[list[str]], out: TextIO)
     table = [list(map(_printable, row)) for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
-        out.write("  ".join(map(str.ljust, row, widths)).rstrip() + "\n")
+        out.write("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() + "\n")
 
 
 def _row(event: Event) -> list[str]:

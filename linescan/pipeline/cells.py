@@ -30,7 +30,7 @@ class Cells:
     cnn: Mask
     threshold: Mask
 
-    def part(self, rows: Span) -> "Cells":
+    def part(self, rows: Span) -> Cells:
         chosen = slice(rows.start - self.rows.start, rows.stop - self.rows.start)
         return Cells(
             rows,
@@ -69,7 +69,7 @@ def judge(block: Block, scorer: Scorer) -> tuple[list[Cells], Failure | None]:
     failure = None
     if np.isnan(votes).any():
         unscored = np.isnan(votes).any(axis=0) & surface
-        failure = Failure(cast(Mask, unscored.any(axis=1)), cause) if unscored.any() else None
+        failure = Failure(unscored.any(axis=1), cause) if unscored.any() else None
         votes, surface = np.nan_to_num(votes), surface & ~unscored
     threshold &= block.surface
     score = _score(votes, spec)

@@ -31,7 +31,7 @@ class Groups:
     def __len__(self) -> int:
         return int(self.maxima.shape[1])
 
-    def __getitem__(self, chosen: NDArray[Any]) -> "Groups":
+    def __getitem__(self, chosen: NDArray[Any]) -> Groups:
         return Groups(self.maxima[:, chosen], self.votes[:, chosen])
 
     @property

@@ -30,7 +30,9 @@ class Notices:
         start, stop = item.span
         lines = {notice.line or 0 for notice in self._of(item.origin.stream)}
         if cuts := sorted(line for line in lines if start < line < stop):
-            yield from (_part(item, span) for span in map(Span, [start, *cuts], [*cuts, stop]))
+            yield from (
+                _part(item, span) for span in map(Span, [start, *cuts], [*cuts, stop], strict=True)
+            )
         else:
             yield item
 

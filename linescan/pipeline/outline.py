@@ -78,7 +78,8 @@ def _by_line(beds: Floats) -> NDArray[np.int32]:
         gentler = np.where(abs(before) < abs(after), before, after) * (before * after > 0)
         slopes = np.concatenate([gentler[:1], gentler, gentler[-1:]]) * (beds > 0)
     by_line = (beds + INSET * (beds > 0))[:, :, None] + slopes[:, :, None] * _OFFSETS
-    return np.ceil(np.maximum(by_line, 0)).transpose(0, 2, 1).astype(np.int32, "C").reshape(-1, 2)
+    whole = np.ceil(np.maximum(by_line, 0)).transpose(0, 2, 1)
+    return np.ascontiguousarray(whole, np.int32).reshape(-1, 2)
 
 
 def _corners(beds: Floats) -> NDArray[np.bool_]:

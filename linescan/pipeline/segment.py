@@ -101,7 +101,9 @@ class Segment:
         self._beds = np.concatenate([self._beds[-1:], block.sight.beds])
         self._beds_from = block.lines.start - 1
         report.events.extend(self._surface_log.push(block))
-        self._complete(report, chain.from_iterable(map(Findings.push, self._kinds, judged)))
+        self._complete(
+            report, chain.from_iterable(map(Findings.push, self._kinds, judged, strict=True))
+        )
         starts = {name // self._cells_per_row * self._spec.cell for name in self._open_names()}
         self._ruler.forget_before(block.lines.stop - 1, keep=starts)
         return report

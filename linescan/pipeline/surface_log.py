@@ -27,7 +27,7 @@ class _Record(NamedTuple):
     always: Span  # The columns inspected in every line,
     ever: Span  # and in any.
 
-    def followed_by(self, later: "_Record") -> "_Record":
+    def followed_by(self, later: _Record) -> _Record:
         one, other = self.place, later.place
         along = None
         if one.along_mm and other.along_mm:

@@ -28,7 +28,7 @@ class Sight(NamedTuple):
     beds: NDArray[np.int32]  # [lines, 2]: the columns left out on the left, and on the right.
 
     @classmethod
-    def of_sound(cls, lines: int) -> "Sight":
+    def of_sound(cls, lines: int) -> Sight:
         return cls(np.zeros(lines, np.uint8), np.zeros(lines, bool), np.zeros((lines, 2), np.int32))
 
     @property
@@ -36,7 +36,7 @@ class Sight(NamedTuple):
         """The lines that a tile must not see, or it would take the surface's end for a defect."""
         return self.unscored & np.not_equal(self.faults, CODES["frozen"])
 
-    def part(self, lines: slice) -> "Sight":
+    def part(self, lines: slice) -> Sight:
         return Sight(self.faults[lines], self.unscored[lines], self.beds[lines])
 
 

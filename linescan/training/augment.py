@@ -54,7 +54,7 @@ class View:
         """The crop of a map whose values must not be blended."""
         return self._warp(codes, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT, beyond)
 
-    def cells(self, tile: int, stride: int) -> "View":
+    def cells(self, tile: int, stride: int) -> View:
         """The view that has one pixel at the centre of each of this one's tiles."""
         (line, column), (down, across), half = self.origin, self.steps, (tile - 1) / 2
         origin = (line + half * down, column + half * across)
@@ -128,7 +128,7 @@ class Augmenter:
         light = light * gains.ravel()
         if self._often():
             light += limits.noise * rng.random() * level * exposure * self._noise(*light.shape)
-        return light
+        return np.asarray(light)
 
     def _noise(self, lines: int, columns: int) -> Floats:
         start = self._rng.integers(NOISE_SAMPLES - lines * columns)

@@ -41,7 +41,7 @@ def fit_detector(examples: Sequence[Example], spec: ModelSpec) -> ThresholdSpec:
     """
     rng = np.random.default_rng(0)
     order = rng.permutation(len(examples))
-    sizes = np.array([examples[index].pixels[:, :, 0].size for index in order])
+    sizes = np.array([examples[index].pixels[:, :, 0].size for index in order.tolist()])
     chosen = [examples[index] for index in order[sizes.cumsum() - sizes < MOST_PIXELS]]
     defects = sum(len(example.labels) or not example.is_clean for example in chosen)
     count = min(max(2 * defects, FEWEST_PATCHES), MOST_PATCHES)

@@ -41,7 +41,7 @@ class Patches:
     def __len__(self) -> int:
         return len(self.pixels)
 
-    def __getitem__(self, chosen: NDArray[Any]) -> "Patches":
+    def __getitem__(self, chosen: NDArray[Any]) -> Patches:
         return Patches(self.pixels[chosen], self.defective[chosen], self.pictures[chosen])
 
 
@@ -149,7 +149,7 @@ class Surface:
 
     def clear_centres(self, boxes: Sequence[Box], rng: Generator) -> Points:
         centres = np.array([centre(box) for box in boxes], np.int64).reshape(-1, 2) // self._scale
-        return rng.permutation(centres[self.clear[*centres.T]])
+        return np.asarray(rng.permutation(centres[self.clear[*centres.T]]))
 
     def contrasts(self) -> Points:
         """The clear places that stand out from their background, the strongest first."""
@@ -161,7 +161,7 @@ class Surface:
         smooth = cv2.blur(strength, (3, 3))
         highest = cv2.dilate(smooth, np.ones((2 * CLEARANCE + 1,) * 2, np.uint8))
         peaks = np.argwhere((smooth == highest) & (smooth > 0) & self.clear)
-        return peaks[np.argsort(-smooth[*peaks.T])]
+        return peaks.take(np.argsort(-smooth[*peaks.T]), axis=0)
 
 
 def point_in(box: Box, rng: Generator, mask: NDArray[np.bool_] | None = None) -> Points:

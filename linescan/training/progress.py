@@ -3,18 +3,16 @@
 import logging
 import time
 from collections.abc import Collection, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
 LOG_EVERY_SECONDS = 30
 
-Item = TypeVar("Item")
 log = logging.getLogger(__name__)
 
 
-def progress(items: Collection[Item], title: str) -> Iterator[Item]:
+def progress[Item](items: Collection[Item], title: str) -> Iterator[Item]:
     """Draw a bar on a terminal. Elsewhere, log a line now and then."""
     console = Console(stderr=True)
     if console.is_terminal:

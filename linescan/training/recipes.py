@@ -10,7 +10,7 @@ import tomllib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Protocol, TypeVar, cast
+from typing import Annotated, Any, Protocol, cast
 
 import msgspec
 from msgspec import Meta, Struct
@@ -22,7 +22,6 @@ from linescan.training.example import Example
 METHODS = ("classes", "boxes", "clean-only", "rail-paper", "steel-paper")
 
 Settings = dict[str, Any]
-Checked = TypeVar("Checked", bound=Struct)
 
 
 class Method(Protocol):
@@ -116,7 +115,7 @@ def _with(table: Any, keys: Sequence[str], value: Any) -> Settings:
     return {**table, first: _with(table.get(first), rest, value) if rest else value}
 
 
-def _checked(settings: Settings, kind: type[Checked]) -> Checked:
+def _checked[Checked: Struct](settings: Settings, kind: type[Checked]) -> Checked:
     own = {key: value for key, value in settings.items() if key in kind.__struct_fields__}
     try:
         return msgspec.convert(own, kind)

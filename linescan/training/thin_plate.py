@@ -21,7 +21,8 @@ def spline(knots: Floats, values: Floats, places: Floats) -> Floats:
     at_knots = basis(knots)
     # The last rows keep the radial part free of anything that the affine part can do.
     system = np.vstack([at_knots, np.pad(at_knots[:, -3:].T, ((0, 0), (0, 3)))])
-    return basis(places) @ np.linalg.solve(system, np.pad(values, ((0, 3), (0, 0))))
+    weights = np.linalg.solve(system, np.pad(values, ((0, 3), (0, 0))))
+    return np.asarray(basis(places) @ weights)
 
 
 def warp(patch: Bytes, side: int, points: int, most_pixels: float, rng: Generator) -> Bytes:

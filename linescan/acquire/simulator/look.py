@@ -51,7 +51,7 @@ class Look:
     pattern: int = 0  # seeds the fixed patterns: column gains, wear lines, the ends of strips
 
     @classmethod
-    def random(cls, rng: Generator) -> "Look":
+    def random(cls, rng: Generator) -> Look:
         """Draw far more widely than any one camera varies. One look in five is plain."""
 
         def often(low: float, high: float) -> float:
@@ -91,7 +91,7 @@ class Look:
         )
         return look._plain(rng) if rng.random() < 0.2 else look
 
-    def _plain(self, rng: Generator) -> "Look":
+    def _plain(self, rng: Generator) -> Look:
         """Nearly flat grey and noise, with mostly Gaussian pits shaded by their slope alone."""
         return replace(
             self,

@@ -18,7 +18,7 @@ INDEX = "i64"
 class Value:
     """A number, or a vector of them. Integers compare and shift as signed, and widen unsigned."""
 
-    code: "Code"
+    code: Code
     name: str
     element: str
     lanes: int = 1
@@ -30,68 +30,68 @@ class Value:
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
-    def __add__(self, other: "Operand") -> "Value":
+    def __add__(self, other: Operand) -> Value:
         return self._binary("add", "fadd", other)
 
-    def __sub__(self, other: "Operand") -> "Value":
+    def __sub__(self, other: Operand) -> Value:
         return self._binary("sub", "fsub", other)
 
-    def __mul__(self, other: "Operand") -> "Value":
+    def __mul__(self, other: Operand) -> Value:
         return self._binary("mul", "fmul", other)
 
-    def __truediv__(self, other: "Operand") -> "Value":
+    def __truediv__(self, other: Operand) -> Value:
         return self._binary("udiv", "fdiv", other)
 
-    def __mod__(self, other: "Operand") -> "Value":
+    def __mod__(self, other: Operand) -> Value:
         return self._binary("urem", "frem", other)
 
-    def __lshift__(self, other: "Operand") -> "Value":
+    def __lshift__(self, other: Operand) -> Value:
         return self._binary("shl", "", other)
 
-    def __or__(self, other: "Operand") -> "Value":
+    def __or__(self, other: Operand) -> Value:
         return self._binary("or", "", other)
 
-    def __lt__(self, other: "Operand") -> "Value":
+    def __lt__(self, other: Operand) -> Value:
         return self._binary("icmp slt", "fcmp olt", other, "i1")
 
-    def __gt__(self, other: "Operand") -> "Value":
+    def __gt__(self, other: Operand) -> Value:
         return self._binary("icmp sgt", "fcmp ogt", other, "i1")
 
-    def exceeds(self, other: "Operand") -> "Value":
+    def exceeds(self, other: Operand) -> Value:
         """Compare without a sign."""
         return self._binary("icmp ugt", "", other, "i1")
 
-    def like(self, other: "Operand") -> "Value":
+    def like(self, other: Operand) -> Value:
         return (
             other if isinstance(other, Value) else self.code.number(other, self.element, self.lanes)
         )
 
-    def where(self, condition: "Value", otherwise: "Operand") -> "Value":
+    def where(self, condition: Value, otherwise: Operand) -> Value:
         return self._result(f"select {condition}, {self}, {self.like(otherwise)}")
 
-    def at_least(self, other: "Operand") -> "Value":
+    def at_least(self, other: Operand) -> Value:
         """A NaN stays, here and in `at_most`."""
         return self.like(other).where(self < other, self)
 
-    def at_most(self, other: "Operand") -> "Value":
+    def at_most(self, other: Operand) -> Value:
         return self.like(other).where(self > other, self)
 
-    def plus_product(self, first: "Value", second: "Operand") -> "Value":
+    def plus_product(self, first: Value, second: Operand) -> Value:
         name = f"@llvm.fmuladd.v{self.lanes}f32"
         self.code.declare(f"{self.type} {name}({self.type}, {self.type}, {self.type})")
         return self._result(f"call {self.type} {name}({first}, {self.like(second)}, {self})")
 
-    def cast(self, operation: str, element: str) -> "Value":
+    def cast(self, operation: str, element: str) -> Value:
         target = Value(self.code, "", element, self.lanes)
         return target._result(f"{operation} {self} to {target.type}")
 
-    def shuffled(self, order: Sequence[int]) -> "Value":
+    def shuffled(self, order: Sequence[int]) -> Value:
         """Pick lanes by number. The number after the last lane picks a zero."""
         mask = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
         text = f"shufflevector {self}, {self.like(0)}, {mask}"
         return self.code.value(text, self.element, len(order))
 
-    def spread(self, lanes: int) -> "Value":
+    def spread(self, lanes: int) -> Value:
         """A number in every lane."""
         vector = f"<{lanes} x {self.element}>"
         first = self.code.value(
@@ -99,11 +99,11 @@ class Value:
         )
         return first.shuffled([0] * lanes)
 
-    def _binary(self, integer: str, real: str, other: "Operand", element: str = "") -> "Value":
+    def _binary(self, integer: str, real: str, other: Operand, element: str = "") -> Value:
         text = f"{real if self.element == 'float' else integer} {self}, {self.like(other).name}"
         return self.code.value(text, element or self.element, self.lanes)
 
-    def _result(self, text: str) -> "Value":
+    def _result(self, text: str) -> Value:
         return self.code.value(text, self.element, self.lanes)
 
 
@@ -112,11 +112,11 @@ Operand = Value | float
 
 @dataclass(frozen=True)
 class Pointer:
-    code: "Code"
+    code: Code
     name: str
     element: str
 
-    def __add__(self, offset: Value | int) -> "Pointer":
+    def __add__(self, offset: Value | int) -> Pointer:
         text = f"getelementptr inbounds {self.element}, ptr {self.name}, {self.code.index(offset)}"
         return Pointer(self.code, self.code.value(text, "ptr").name, self.element)
 
@@ -127,7 +127,7 @@ class Pointer:
     def store(self, value: Value) -> None:
         self.code.do(f"store {value}, ptr {self.name}, align 1")
 
-    def copy_bytes(self, source: "Pointer", size: Value) -> None:
+    def copy_bytes(self, source: Pointer, size: Value) -> None:
         name = "@llvm.memcpy.p0.p0.i64"
         self.code.declare(f"void {name}(ptr, ptr, i64, i1)")
         self.code.do(f"call void {name}(ptr {self.name}, ptr {source.name}, {size}, i1 false)")

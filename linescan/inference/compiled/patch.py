@@ -54,7 +54,9 @@ class Patch:
         """Add a line of the source, filtered by weights of [outputs, inputs, columns]."""
         if weights[0].size <= LONG_SUM:
             return self._summed(start, line, weights)
-        return list(map(Value.__add__, start, self._summed(self.zeros(), line, weights)))
+        return list(
+            map(Value.__add__, start, self._summed(self.zeros(), line, weights), strict=True)
+        )
 
     def store(self, line: Pointer, values: Sequence[Value]) -> None:
         depth, lanes = self.target.depth, self.target.memory.lanes

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -22,15 +21,13 @@ DEFECTS_PER_MARK = 10  # and one hard defect for this many.
 FEWEST = 100
 MOST_PER_PICTURE = 4  # Times its share: a picture with unlabelled defects must not fill the list.
 
-Item = TypeVar("Item")
-
 
 def mine(
     network: nn.Module, canvases: Sequence[Canvas], spec: ModelSpec, pixels: int, rng: Generator
 ) -> Hard:
     """Search pictures drawn at random, until about this many pixels have been seen."""
     order = rng.permutation(len(canvases))
-    sizes = np.array([canvases[index].targets.size for index in order])
+    sizes = np.array([canvases[index].targets.size for index in order.tolist()])
     searched = sizes.cumsum() - sizes < pixels
     wanted = max(FEWEST, int(sizes[searched].sum()) // PIXELS_PER_PLACE)
     most = MOST_PER_PICTURE * -(-wanted // int(searched.sum()))
@@ -71,5 +68,5 @@ def _doubts(alarm: Scores, canvas: Canvas, spec: ModelSpec) -> Iterator[tuple[fl
             yield -float(alarm[*cells].max()), Mark(canvas, number, box)
 
 
-def _worst(scored: list[tuple[float, Item]], count: int) -> list[Item]:
+def _worst[Item](scored: list[tuple[float, Item]], count: int) -> list[Item]:
     return [item for _, item in sorted(scored, key=itemgetter(0), reverse=True)[:count]]

@@ -96,7 +96,7 @@ def _clean_among(examples: Sequence[Example]) -> list[Example]:
 def _name_the_strangest(examples: Sequence[Example], distances: Sequence[Scores]) -> None:
     """Pictures that nobody labelled may hide a defect, which would blunt the model."""
     order = np.argsort([-picture.max() for picture in distances])
-    names = ", ".join(examples[index].name for index in order[:NAMED_PICTURES])
+    names = ", ".join(examples[index].name for index in order[:NAMED_PICTURES].tolist())
     log.info("If these, the strangest pictures, show defects, train again without them: %s", names)
 
 

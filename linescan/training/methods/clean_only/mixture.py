@@ -53,7 +53,7 @@ class Mixture:
             Activation("Log"),
             _linear(np.eye(looks), np.full(looks, np.log(limit))),
             *_minimum(looks),
-            _linear(np.array([[0], [SLOPE]]), np.array([SLOPE * np.log(limit), 0])),
+            _linear(np.array([[0.0], [SLOPE]]), np.array([SLOPE * np.log(limit), 0])),
         ]
 
 
