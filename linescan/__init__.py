@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from linescan.acquire.sender import Sender
+    from linescan.acquire.transport.sender import Sender
     from linescan.api import Inspector
     from linescan.core.errors import LinescanError
     from linescan.core.events import Defect, Gap, Periodic, Piece, Storm, Surface
@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that a grabber loads no runtime and `--help` loads nothing.
-_HOMES = {"Inspector": "api", "LinescanError": "core.errors", "Sender": "acquire.sender"}
+_HOMES = {"Inspector": "api", "LinescanError": "core.errors", "Sender": "acquire.transport.sender"}
 
 
 def __getattr__(name: str) -> Any:

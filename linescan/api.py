@@ -6,18 +6,18 @@ from typing import Any, Self, Unpack, get_args
 
 from numpy.typing import NDArray
 
-from linescan.acquire.framing import Framing, Keys
-from linescan.acquire.wire import Dialect, decode
-from linescan.core.calibration import load_calibration
+from linescan.acquire.wire.framing import Framing, Keys
+from linescan.acquire.wire.messages import Dialect, decode
+from linescan.core.camera import Camera, SurfaceChoice, check_pitch
 from linescan.core.errors import InputError
 from linescan.core.events import Decide, Event, final_revisions
 from linescan.core.frame import Control
+from linescan.files.calibration import load_calibration
 from linescan.inference.engine import BackendChoice, EngineOptions
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
-from linescan.outputs.notebook import Notebook
-from linescan.pipeline import inspector
-from linescan.pipeline.report import Camera, SurfaceChoice, check_pitch
+from linescan.offline.session import Notebook
+from linescan.pipeline.pipeline import Pipeline
 
 
 class Inspector:
@@ -57,13 +57,13 @@ class Inspector:
         self._notebook = Notebook()
         self._notebook.open(camera)
         self._scorer = Scorer(load_model(model), EngineOptions(backend))
-        self._pipeline = inspector.Inspector(self._scorer, self._camera, self._notebook.take)
+        self._pipeline = Pipeline(self._scorer, self._camera, self._notebook.take)
 
     def inspect(self, pixels: NDArray[Any], **keys: Unpack[Keys]) -> list[Event]:
         """Inspect a whole picture by itself, and give each event's final revision."""
         with closing(Notebook()) as notebook:
             notebook.open(self._camera.name)
-            pipeline = inspector.Inspector(self._scorer, self._camera, notebook.take)
+            pipeline = Pipeline(self._scorer, self._camera, notebook.take)
             pipeline.push(decode(Framing().frame(pixels, **keys), Dialect()))
             pipeline.push(Control("end"))
             pipeline.finish()

@@ -14,10 +14,10 @@ import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
 from linescan.daemon.daemon import Daemon
-from linescan.daemon.settings_file import load_settings
 from linescan.inference.model import save_model
-from linescan.outputs.query import Query
-from linescan.outputs.store import StoreReader
+from linescan.settings.file import load_settings
+from linescan.store.query import Query
+from linescan.store.store import StoreReader
 from tests.toy import spot_model
 
 ANY_PORT = "tcp://127.0.0.1:*"

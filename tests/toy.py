@@ -3,13 +3,13 @@
 import numpy as np
 
 from linescan.acquire.sources import find_sources
+from linescan.core.camera import Camera
 from linescan.core.frame import USUAL_CHANNELS, Frame
 from linescan.core.spec import ModelSpec
-from linescan.inference.layers import Convolution
+from linescan.inference.graph.layers import Convolution
+from linescan.inference.graph.write_chain import tile_network
 from linescan.inference.model import make_model
-from linescan.inference.write_chain import tile_network
-from linescan.pipeline.inspector import Inspector
-from linescan.pipeline.report import Camera
+from linescan.pipeline.pipeline import Pipeline
 
 PLAIN, SPOT = 100, 250
 
@@ -68,7 +68,7 @@ class Run:
 
     def __init__(self, scorer, recall=lambda stream: None, **camera):
         self.reports = []
-        self.inspector = Inspector(scorer, Camera(**camera), self.reports.append, recall)
+        self.inspector = Pipeline(scorer, Camera(**camera), self.reports.append, recall)
 
     def push(self, *messages):
         for message in messages:
@@ -97,8 +97,8 @@ class Run:
         return [(*defect.lines, *defect.columns) for defect in self.defects]
 
     @property
-    def mark(self):
-        return [report.mark for report in self.reports if report.mark][-1]
+    def progress(self):
+        return [report.progress for report in self.reports if report.progress][-1]
 
     def total(self, counter):
         counts = [getattr(report, counter) for report in self.reports]

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from linescan.inference.engine import EngineOptions
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.still import defects_in
+from linescan.offline.picture import defects_in
 from linescan.training.datasets import read_dataset
 from linescan.training.example import Example
 from linescan.training.methods import clean_only

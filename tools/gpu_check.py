@@ -23,8 +23,8 @@ from speed.daemon import Case, time_daemon
 from speed.gpu_trial import Trial, trial_of
 
 from linescan.core.errors import LinescanError
-from linescan.core.shipped import shipped_models
-from linescan.inference.backends import BEST_FIRST, why_unavailable
+from linescan.files.shipped import shipped_models
+from linescan.inference.backends.choice import BEST_FIRST, why_unavailable
 from linescan.inference.engine import TOLERANCE, Backend, EngineOptions
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer

@@ -18,15 +18,15 @@ from msgspec.structs import replace
 from linescan.acquire.simulator import Look, simulate_rail
 from linescan.calibration.capture import gather
 from linescan.calibration.estimate import estimate
+from linescan.core.camera import Camera
 from linescan.core.events import Defect
 from linescan.core.frame import Frame
 from linescan.core.geometry import Box, Span
 from linescan.inference.engine import EngineOptions
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.flat_field import FlatField
-from linescan.pipeline.report import Camera
-from linescan.pipeline.still import events_in
+from linescan.offline.picture import events_in
+from linescan.pipeline.tiles.flat_field import FlatField
 from linescan.training.example import Example, Label
 from linescan.training.scoring import match, tally
 

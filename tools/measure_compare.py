@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 
-from linescan.analysis.compare import compare_runs
 from linescan.core.events import SCHEMA, Defect
 from linescan.core.geometry import Span
+from linescan.export.compare.changes import compare_runs
 
 MM_PER_PIXEL, HEAD_MM = 0.23, 70
 MISSED, NEW = 0.1, 0.1

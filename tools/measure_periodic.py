@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 
-from linescan.analysis.periodic import PeriodicMarks
 from linescan.core.events import SCHEMA, Defect
 from linescan.core.geometry import Span
+from linescan.pieces.periodic.finder import PeriodicMarks
 
 MM_PER_PIXEL, WIDTH_MM = 0.5, 1200
 CLASSES = ("inclusion", "patches", "scratches", "pitted_surface")

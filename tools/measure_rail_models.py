@@ -17,12 +17,12 @@ import typer
 
 from linescan.acquire.simulator import MM_PER_PIXEL, Look, simulate_rail
 from linescan.core.spec import ModelSpec
-from linescan.inference.layers import Convolution
+from linescan.inference.graph.layers import Convolution
+from linescan.inference.graph.read_chain import read_chain
 from linescan.inference.model import SHIPPED, Model, load_model
-from linescan.inference.read_chain import read_chain
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.correct import normalise
-from linescan.pipeline.still import defects_in
+from linescan.offline.picture import defects_in
+from linescan.pipeline.tiles.preprocess import normalise
 from linescan.training import simulated
 from linescan.training.datasets import read_dataset
 from linescan.training.export import model_of

@@ -17,11 +17,11 @@ from typing import Literal, get_args
 import cv2
 import numpy as np
 
+from linescan.core.camera import Camera, SurfaceChoice
 from linescan.core.events import Defect
 from linescan.inference.model import SHIPPED, load_model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.report import Camera, SurfaceChoice
-from linescan.pipeline.still import defects_in, events_in
+from linescan.offline.picture import defects_in, events_in
 from linescan.training.datasets import read_dataset
 from linescan.training.example import Example, Label
 from linescan.training.plan import hold_out, renamed

@@ -16,7 +16,7 @@ import numpy as np
 
 from linescan.inference.model import SHIPPED, load_model, save_model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.still import defects_in
+from linescan.offline.picture import defects_in
 from linescan.training.datasets import read_dataset
 from linescan.training.example import Example
 from linescan.training.recipes import read_recipe, trainer_for

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from linescan.acquire.images import IMAGE_SUFFIXES, find_images, read_image
-from linescan.acquire.recording import SUFFIX, Label, read_label, read_recording
+from linescan.acquire.recording.format import SUFFIX, RecordingInfo, read_info, read_recording
 from linescan.core.errors import InputError
 from linescan.core.frame import Channel, Control, Frame
-from linescan.core.mark import Mark
+from linescan.core.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -22,16 +22,16 @@ class Source:
     """One image file, or recordings that follow one another with nothing left out."""
 
     paths: list[Path]
-    label: Label | None = None  # Of the last recording.
+    label: RecordingInfo | None = None  # Of the last recording.
     problem: InputError | None = None
-    _start: Mark | None = field(default=None, init=False)
+    _start: Progress | None = field(default=None, init=False)
 
     def messages(self, bits: int | None = None) -> Iterator[Frame | Control]:
         if self.problem:
             raise self.problem
         return self._recorded() if self.label else _pictured(self.paths[0], bits)
 
-    def recall(self, stream: str) -> Mark | None:
+    def recall(self, stream: str) -> Progress | None:
         """How far a stream had got when the recording began. What lay before is not a gap."""
         return self._start if self._start and self._start.stream == stream else None
 
@@ -71,7 +71,7 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
 
 def _add(sources: list[Source], path: Path) -> None:
     try:
-        label = read_label(path) if path.suffix.lower() == SUFFIX else None
+        label = read_info(path) if path.suffix.lower() == SUFFIX else None
     except InputError as problem:
         sources.append(Source([path], problem=problem))
         return

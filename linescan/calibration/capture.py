@@ -11,8 +11,8 @@ import numpy as np
 from linescan.acquire.sources import find_sources
 from linescan.core.errors import InputError
 from linescan.core.frame import OPPOSITE_LIGHT, USUAL_CHANNELS, Bytes, Channel, Control, Frame
-from linescan.pipeline.correct import planes_of
-from linescan.pipeline.stitcher import Lines, Stitcher
+from linescan.pipeline.stitch.stitcher import Lines, Stitcher
+from linescan.pipeline.tiles.preprocess import planes_of
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from linescan.acquire.receiver import Receiver
+from linescan.acquire.transport.receiver import Receiver
 from linescan.calibration.capture import Capture, gather
 from linescan.core.errors import FrameError, InputError
 from linescan.core.frame import Frame

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from linescan.acquire.images import IMAGE_SUFFIXES
-from linescan.acquire.recording import SUFFIX as RECORDING_SUFFIX
+from linescan.acquire.recording.format import SUFFIX as RECORDING_SUFFIX
 from linescan.calibration.estimate import Estimate
 from linescan.calibration.plot import draw
-from linescan.core.calibration import save_calibration
 from linescan.core.errors import InputError
-from linescan.core.files import write_atomically
+from linescan.files.atomic import write_atomically
+from linescan.files.calibration import save_calibration
 
 PLOT_SUFFIX = ".svg"
 

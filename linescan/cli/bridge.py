@@ -51,8 +51,8 @@ def bridge(
     from linescan.acquire.bridge.device import Found
     from linescan.acquire.bridge.discovery import choose, find_cameras
     from linescan.acquire.bridge.preparation import Encoder, Wishes
-    from linescan.acquire.sockets import check_endpoint
-    from linescan.daemon.throttle import Throttle
+    from linescan.acquire.transport.sockets import check_endpoint
+    from linescan.threads.throttle import Throttle
 
     def cameras() -> list[Found]:
         return find_cameras(transport, producers or ())

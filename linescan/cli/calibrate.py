@@ -93,16 +93,16 @@ def calibrate(
     ] = None,
 ) -> None:
     """Measure a camera's dark and flat field, its dead columns and its red/blue line offset."""
-    from linescan.acquire.access import Access
-    from linescan.acquire.receiver import Link, Receiver
-    from linescan.acquire.wire import Dialect
+    from linescan.acquire.transport.access import SocketAccess
+    from linescan.acquire.transport.receiver import Link, Receiver
+    from linescan.acquire.wire.messages import Dialect
     from linescan.calibration.capture import read_capture
     from linescan.calibration.estimate import estimate, measure_channels
     from linescan.calibration.live import take
     from linescan.calibration.results import check_destination, write_results
     from linescan.calibration.summary import summarise
     from linescan.core.frame import Channel
-    from linescan.daemon.throttle import Throttle
+    from linescan.threads.throttle import Throttle
 
     check_destination(out)
     if not live and not (dark and flat):
@@ -115,7 +115,7 @@ def calibrate(
     dialect = Dialect(protocol, cast(tuple[Channel, ...] | None, names), bits)
     pattern = socket or ("rep" if protocol == "imagezmq" else "pull")
     links = [Link(at, "connect" if connect else "bind", pattern, dialect) for at in live or ()]
-    access = Access(keys, tuple(allow or ()))
+    access = SocketAccess(keys, tuple(allow or ()))
     for link in links:
         access.check(link.role, link.endpoint, "--")
 

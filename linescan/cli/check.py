@@ -10,20 +10,20 @@ from linescan.cli.options import Config
 from linescan.core.errors import SettingsError
 
 if TYPE_CHECKING:
-    from linescan.daemon.equipment import Equipment
     from linescan.inference.scorer import Scorer
+    from linescan.settings.cameras import CameraConfig
 
 TRIAL_SECONDS = 0.3
 
 
 def check(config: Config) -> None:
     """Check settings, models and backends, and say what this machine can run."""
-    from linescan.daemon.equipment import equip
-    from linescan.daemon.settings_file import load_settings
-    from linescan.inference.backends import BEST_FIRST, why_unavailable
+    from linescan.inference.backends.choice import BEST_FIRST, why_unavailable
+    from linescan.settings.cameras import configure
+    from linescan.settings.file import load_settings
 
     settings = load_settings(config)
-    cameras = equip(settings)
+    cameras = configure(settings)
     _check_state(settings.state_dir)
     for backend in BEST_FIRST:
         reason = why_unavailable(backend)
@@ -36,7 +36,7 @@ def check(config: Config) -> None:
 
 
 def _check_state(state_dir: Path) -> None:
-    from linescan.outputs.store import FILE_NAME, StoreReader
+    from linescan.store.store import FILE_NAME, StoreReader
 
     nearest = next(path for path in (state_dir, *state_dir.absolute().parents) if path.exists())
     try:
@@ -47,7 +47,7 @@ def _check_state(state_dir: Path) -> None:
         StoreReader(state_dir).close()
 
 
-def _describe(equipment: Equipment, scorer: Scorer) -> None:
+def _describe(equipment: CameraConfig, scorer: Scorer) -> None:
     model, spec = scorer.model, scorer.model.spec
     form = f"tile by tile ({scorer.why_not_dense})" if scorer.why_not_dense else "in dense form"
     print(f"camera {equipment.camera.name}")
@@ -58,19 +58,19 @@ def _describe(equipment: Equipment, scorer: Scorer) -> None:
     print(f"  speed    about {_pixels_per_second(equipment, scorer) / 1e6:.0f} Mpx/s, on noise")
 
 
-def _pixels_per_second(equipment: Equipment, scorer: Scorer) -> float:
+def _pixels_per_second(equipment: CameraConfig, scorer: Scorer) -> float:
     import cv2
     import numpy as np
 
     from linescan.core.frame import Frame
-    from linescan.pipeline.inspector import Inspector
+    from linescan.pipeline.pipeline import Pipeline
 
     cv2.setNumThreads(1)
     camera, spec = equipment.camera, scorer.model.spec
     width = camera.calibration.width if camera.calibration else 512 * min(spec.scale, 8)
     shape = (1024, width, len(spec.channels))
     frame = Frame(np.random.default_rng(0).integers(120, 128, shape, np.uint8), spec.channels)
-    inspector = Inspector(scorer, camera, lambda report: None)
+    inspector = Pipeline(scorer, camera, lambda report: None)
     frames, started = 0, time.perf_counter()
     while time.perf_counter() - started < TRIAL_SECONDS:
         inspector.push(frame)

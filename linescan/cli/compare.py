@@ -11,8 +11,8 @@ from typer import Argument, Option
 from linescan.core.errors import InputError
 
 if TYPE_CHECKING:
-    from linescan.analysis.compare import Change, Comparison
     from linescan.core.events import Defect, Event
+    from linescan.export.compare.changes import Change, Comparison
 
 _RUN = "A piece in the store, or a JSON Lines file of its events."
 
@@ -39,8 +39,8 @@ def compare(
     """Align two runs over one track, and list what is new, grown, gone and unchanged."""
     import msgspec
 
-    from linescan.analysis.compare import compare_runs
-    from linescan.outputs.listing import write_table
+    from linescan.export.compare.changes import compare_runs
+    from linescan.export.events import write_table
 
     comparison = compare_runs(_events_of(run_a, config), _events_of(run_b, config), growth_mm)
     if style == "jsonl" or not (style or sys.stdout.isatty()):
@@ -57,9 +57,9 @@ def compare(
 
 
 def _events_of(run: str, config: Path | None) -> list[Event]:
-    from linescan.daemon.settings_file import load_settings
-    from linescan.outputs.query import Query
-    from linescan.outputs.store import FILE_NAME, StoreReader
+    from linescan.settings.file import load_settings
+    from linescan.store.query import Query
+    from linescan.store.store import FILE_NAME, StoreReader
 
     if config and ((state_dir := load_settings(config).state_dir) / FILE_NAME).exists():
         with StoreReader(state_dir) as store:
@@ -104,13 +104,13 @@ def _row(change: Change) -> list[str]:
 
 
 def _size(defect: Defect | None) -> str:
-    from linescan.analysis.compare import size_mm
+    from linescan.export.compare.changes import size_mm
 
     return " x ".join(f"{mm:.1f}" for mm in size_mm(defect) if mm) if defect else ""
 
 
 def _summarise(comparison: Comparison) -> None:
-    from linescan.analysis.compare import Status
+    from linescan.export.compare.changes import Status
 
     alignment = comparison.alignment
     if pairs := len(alignment.before_m):

@@ -25,7 +25,7 @@ def demo(
     ] = None,
 ) -> None:
     """Send simulated steel through the real daemon, and show what was planted and found."""
-    from linescan.daemon.demonstration import mill, rail
+    from linescan.demo import mill, rail
 
     stay = sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay
     {"rail": rail.demonstrate, "mill": mill.demonstrate}[scene](seed, metres, picture, stay=stay)

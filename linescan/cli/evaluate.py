@@ -36,9 +36,9 @@ def evaluate(
     """Score a model and the threshold detector against labels: print JSON, and write a report."""
     import msgspec
 
+    from linescan.core.camera import Camera
     from linescan.inference.engine import EngineOptions
     from linescan.inference.model import load_model
-    from linescan.pipeline.report import Camera
     from linescan.training.datasets import read_dataset
     from linescan.training.evaluation.figures import figures_of
     from linescan.training.evaluation.report import write_report

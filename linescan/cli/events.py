@@ -15,7 +15,7 @@ from linescan.core.errors import InputError
 
 if TYPE_CHECKING:
     from linescan.core.events import Event
-    from linescan.outputs.store import StoreReader
+    from linescan.store.store import StoreReader
 
 Time = Annotated[
     str | None, Option(metavar="TIME", help="Such as 2027-01-31T06:00; UTC unless it says.")
@@ -51,11 +51,11 @@ def events(
     style: Format = None,
 ) -> None:
     """Print stored events, whether or not the daemon runs."""
-    from linescan.analysis.tables import read_codes
-    from linescan.daemon.settings_file import load_settings
-    from linescan.outputs.listing import write_events
-    from linescan.outputs.query import Query
-    from linescan.outputs.store import FILE_NAME, StoreReader
+    from linescan.export.events import write_events
+    from linescan.files.plant_tables import read_codes
+    from linescan.settings.file import load_settings
+    from linescan.store.query import Query
+    from linescan.store.store import FILE_NAME, StoreReader
 
     settings = load_settings(config)
     state_dir, codes = settings.state_dir, settings.codes and read_codes(settings.codes)

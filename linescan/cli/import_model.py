@@ -37,7 +37,7 @@ def import_model(
     name: Annotated[str | None, Option(help="Its name in events. By default the file's.")] = None,
 ) -> None:
     """Turn your own ONNX tile classifier into a model, and check that its scores are unchanged."""
-    from linescan.inference.importing import Description, import_network
+    from linescan.inference.importing.importer import Description, import_network
     from linescan.inference.model import save_model
     from linescan.training.datasets.names import means_clean
 

@@ -51,12 +51,12 @@ def inspect(
 ) -> None:
     """Inspect image files, each as a piece, or replay recordings, and print the events."""
     from linescan.acquire.sources import find_sources
-    from linescan.batch.cluster import Cluster
-    from linescan.batch.job import Job
-    from linescan.core.calibration import load_calibration
-    from linescan.outputs.listing import write_events
-    from linescan.outputs.playback import Playback
-    from linescan.pipeline.report import check_pitch
+    from linescan.core.camera import check_pitch
+    from linescan.export.events import write_events
+    from linescan.files.calibration import load_calibration
+    from linescan.offline.cluster import Cluster
+    from linescan.offline.job import Job
+    from linescan.offline.playback import Playback
 
     check_pitch("--mm-per-line", mm_per_line)
     check_pitch("--mm-per-column", mm_per_column)

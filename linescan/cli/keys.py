@@ -16,7 +16,7 @@ def keys(
     peers: Annotated[list[str], Argument(help="A name for each sender or subscriber to admit.")],
 ) -> None:
     """Make keys that let senders and subscribers reach the daemon over a network."""
-    from linescan.acquire.keys import make_keys
+    from linescan.acquire.transport.keys import make_keys
 
     for path in make_keys(folder, peers):
         print(f"Move {path} to the machine of {path.stem}")

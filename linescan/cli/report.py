@@ -25,27 +25,27 @@ def report(
     ] = None,
 ) -> None:
     """Write a piece's report: one printable HTML page with its map, verdict and worst defects."""
-    from linescan.console.archive import Archive
-    from linescan.console.dossier import dossier, named
-    from linescan.console.report import file_name, report
-    from linescan.core.files import write_atomically
+    from linescan.export.piece_summary import named, piece_summary
+    from linescan.export.report import file_name, report
+    from linescan.files.atomic import write_atomically
+    from linescan.store.view import StoreView
 
     state_dir, _, codes = locate(store, config)
-    with Archive(state_dir) as archive:
-        namesakes = named(archive, piece)
-        found = dossier(archive, namesakes[0].id if namesakes else piece)
+    with StoreView(state_dir) as view:
+        namesakes = named(view, piece)
+        found = piece_summary(view, namesakes[0].id if namesakes else piece)
         if found is None:
-            latest = {each.piece: 0 for each in archive.pieces(None, None, None, 5).items}
+            latest = {each.piece: 0 for each in view.pieces(None, None, None, 5).items}
             known = ", ".join(map(repr, filter(None, latest)))
             raise InputError(
                 f"there is no piece {piece!r}" + f"; the latest: {known}" * bool(known)
             )
-        shown = {view.id for view in found.views}
+        shown = {each.id for each in found.views}
         if earlier := [each.id for each in namesakes if each.id not in shown]:
             log.warning(
                 "this is the latest piece of that name; for the one before, give %s", earlier[0]
             )
-        page = report(archive, found, codes)
+        page = report(view, found, codes)
     if out is None and not sys.stdout.isatty():
         sys.stdout.write(page)
         return

@@ -22,7 +22,7 @@ def run(config: Config) -> None:
     faulthandler.enable()  # A watchdog's SIGABRT then shows where each thread was.
 
     from linescan.daemon.daemon import Daemon
-    from linescan.daemon.settings_file import load_settings
+    from linescan.settings.file import load_settings
 
     settings = load_settings(config)
     start_logging(as_json=settings.log == "json")

@@ -29,9 +29,9 @@ def send(
     ] = 10,
 ) -> None:
     """Play image files, each a stream and a piece, or recordings as a line camera."""
-    from linescan.acquire.sender import Sender
     from linescan.acquire.sources import find_sources
-    from linescan.acquire.wire import encode
+    from linescan.acquire.transport.sender import Sender
+    from linescan.acquire.wire.messages import encode
     from linescan.core.frame import Control
 
     sender, sent, failed = Sender(to, timeout=timeout, key=key), 0, 0

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from linescan.core.errors import InputError, SettingsError
 
 if TYPE_CHECKING:
-    from linescan.daemon.settings import HttpSettings
+    from linescan.settings.schema import HttpSettings
 
 OptionalConfig = Annotated[
     Path | None, Option("--config", "-c", metavar="FILE", help="The settings file.")
@@ -33,9 +33,9 @@ def serve(
     """Open the console on a store, such as one copied from a train, until Ctrl-C."""
     from pydantic import ValidationError
 
-    from linescan.console.archive import Archive
     from linescan.daemon.http import serving, without_cameras
-    from linescan.daemon.settings import HttpSettings
+    from linescan.settings.schema import HttpSettings
+    from linescan.store.view import StoreView
 
     state_dir, http, codes = locate(store, config)
     if listen:
@@ -44,7 +44,7 @@ def serve(
         except ValidationError as error:
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise SettingsError(f"--listen: {cause}") from None
-    Archive(state_dir).close()  # A damaged store is better refused now.
+    StoreView(state_dir).close()  # A damaged store is better refused now.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app = without_cameras(state_dir, http, codes)
     with serving(http, app) as url, suppress(KeyboardInterrupt):
@@ -54,10 +54,10 @@ def serve(
 
 def locate(store: Path | None, config: Path | None) -> tuple[Path, HttpSettings, dict[str, str]]:
     """Give the store's folder, and what the settings, if any, say of access and codes."""
-    from linescan.analysis.tables import read_codes
-    from linescan.daemon.settings import HttpSettings
-    from linescan.daemon.settings_file import load_settings
-    from linescan.outputs.store import FILE_NAME
+    from linescan.files.plant_tables import read_codes
+    from linescan.settings.file import load_settings
+    from linescan.settings.schema import HttpSettings
+    from linescan.store.store import FILE_NAME
 
     settings = load_settings(config) if config else None
     if (folder := store or (settings.state_dir if settings else None)) is None:

@@ -30,7 +30,7 @@ _HEADERS = {
 
 
 @dataclass(frozen=True, repr=False)
-class Access:
+class HttpAccess:
     token: str | None = None
     allow: Sequence[IPv4Network | IPv6Network] = ()
     hosts: Sequence[str] = ()
@@ -95,7 +95,7 @@ class Access:
 class Guard:
     """Middleware. A probe is always answered; `request.state.trusted` says if in detail."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, access: HttpAccess) -> None:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

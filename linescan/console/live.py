@@ -10,14 +10,14 @@ from typing import Any, Literal
 
 import msgspec
 
-from linescan.analysis import extent
-from linescan.analysis.chainage import chainage_m
 from linescan.console.viewfinder import Aim, Snapshot, Viewfinder
 from linescan.core.events import Defect, Outcome, Piece
 from linescan.core.frame import Control, Frame
 from linescan.core.geometry import Span
 from linescan.core.notice import Notice
-from linescan.outputs.ledger import Ledger, identified
+from linescan.pieces import stretches as extent
+from linescan.pieces.chainage import chainage_m
+from linescan.pieces.ledger import Ledger, identified
 from linescan.pipeline.report import Report
 
 RECENT_SECONDS = 2.0
@@ -197,7 +197,7 @@ class LiveView:
 
 
 @dataclass
-class Backstage:
+class DaemonHandle:
     """What the console may see of the daemon, and ask of it."""
 
     submit: Callable[[Callable[[Ledger], Any]], Future[Any]]

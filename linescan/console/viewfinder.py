@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from linescan.core.frame import Bytes, Channel, Frame
 from linescan.core.geometry import Span
-from linescan.outputs.pictures import visible
-from linescan.pipeline.correct import to_bytes
-from linescan.pipeline.survey import Survey
+from linescan.export.pictures import visible
+from linescan.pipeline.surface.finder import SurfaceFinder
+from linescan.pipeline.tiles.preprocess import to_bytes
 
 ROWS, COLUMNS = 1600, 384  # The live picture's size, at the most.
 PROFILE_LINES, PROFILE_POINTS = 64, 1024
 SATURATED = 254
 
 
-class Part(NamedTuple):
+class Thinned(NamedTuple):
     """Every `step`-th line of a frame. Row r holds line r * step."""
 
     row: int
@@ -61,7 +61,7 @@ class Viewfinder:
 
     def __init__(self) -> None:
         self._last: dict[tuple[Channel, ...], tuple[Frame, int]] = {}
-        self._parts: dict[tuple[Channel, ...], deque[Part]] = {}
+        self._parts: dict[tuple[Channel, ...], deque[Thinned]] = {}
         self._layout: object = None
 
     def add(self, frame: Frame, line: int, *, watched: bool) -> None:
@@ -115,15 +115,15 @@ def _step(width: int) -> int:
     return math.ceil(width / COLUMNS)
 
 
-def _part(frame: Frame, line: int) -> Part:
+def _part(frame: Frame, line: int) -> Thinned:
     """A copy of a few lines, unless all are wanted, lets the frame's memory go."""
     step = _step(frame.pixels.shape[1])
     rows = frame.pixels[-line % step :: step]
     skipped = max(0, len(rows) - ROWS)
-    return Part(-(-line // step) + skipped, np.ascontiguousarray(rows[skipped:]))
+    return Thinned(-(-line // step) + skipped, np.ascontiguousarray(rows[skipped:]))
 
 
-def _assembled(parts: Sequence[Part], stop: int, width: int) -> NDArray[Any]:
+def _assembled(parts: Sequence[Thinned], stop: int, width: int) -> NDArray[Any]:
     """The rows before `stop`, narrowed to match. Lines that never came are black."""
     like = parts[-1].pixels
     rows = np.zeros((ROWS, width, like.shape[2]), like.dtype)
@@ -137,9 +137,9 @@ def _assembled(parts: Sequence[Part], stop: int, width: int) -> NDArray[Any]:
 def _edges(planes: Iterable[Bytes]) -> Span | None:
     """As inspection finds them, though from fewer lines."""
     held = np.stack([np.resize(plane, (PROFILE_LINES, plane.shape[1])) for plane in planes])
-    survey = Survey(held.shape[2], 0, finds_edges=True)
-    survey.advance(held, 0, final=True)
-    left, right = np.median(survey.sight(Span(0, PROFILE_LINES)).beds, axis=0)
+    finder = SurfaceFinder(held.shape[2], 0, finds_edges=True)
+    finder.advance(held, 0, final=True)
+    left, right = np.median(finder.status(Span(0, PROFILE_LINES)).backgrounds, axis=0)
     return Span(int(left), held.shape[2] - int(right)) if left or right else None
 
 

@@ -1,14 +1,11 @@
 """What is known of one camera's sensor and lights: see docs/calibration.md for the file."""
 
 import hashlib
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-from linescan.core.errors import InputError
-from linescan.core.files import write_atomically
 from linescan.core.frame import MAX_WIDTH, Channel
 
 FORMAT = 1
@@ -48,26 +45,3 @@ class Calibration(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     @property
     def id(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:8]
-
-
-class _Version(msgspec.Struct):
-    format: int
-
-
-def save_calibration(calibration: Calibration, path: Path) -> None:
-    try:
-        write_atomically(path, msgspec.json.encode(calibration) + b"\n")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
-
-
-def load_calibration(path: Path) -> Calibration:
-    try:
-        text = path.read_text("utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-            raise InputError(f"{path} has calibration format {version}; upgrade linescan to use it")
-        return msgspec.json.decode(text, type=Calibration)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(f"{path} is not a calibration file: {error}") from error

@@ -15,40 +15,40 @@ from urllib.parse import quote
 
 import cv2
 
-from linescan.acquire.access import Refused
-from linescan.acquire.gnss import read_fixes
-from linescan.acquire.receiver import Receiver
-from linescan.analysis.overlap import Sightings
-from linescan.console.live import Backstage, LiveView
+from linescan.acquire.gnss.reader import read_fixes
+from linescan.acquire.recording.folder import RecordingFolder
+from linescan.acquire.recording.recorder import Recorder
+from linescan.acquire.transport.access import Refused
+from linescan.acquire.transport.receiver import Receiver
+from linescan.console.live import DaemonHandle, LiveView
 from linescan.core.errors import InputError, LinescanError, LinkError
 from linescan.core.fix import Fix
 from linescan.core.notice import Notice
-from linescan.daemon.equipment import Equipment, equip, limits_of, read_tables
-from linescan.daemon.health import Health, tell_systemd
+from linescan.core.times import timestamp
+from linescan.daemon.camera_worker import CameraWorker, Surroundings
 from linescan.daemon.http import application, serving
 from linescan.daemon.metrics import CameraMetrics, Metrics
-from linescan.daemon.reload import check_reloadable
-from linescan.daemon.settings import Settings
 from linescan.daemon.shadow import Shadow
-from linescan.daemon.station import Station, Surroundings
 from linescan.daemon.tape import Tape
-from linescan.daemon.throttle import Throttle
 from linescan.daemon.writer import Outlet, Writer
-from linescan.outputs.clerk import Clerk
-from linescan.outputs.journal import Journal
-from linescan.outputs.ledger import Ledger
-from linescan.outputs.locator import Locator
-from linescan.outputs.lock import locked
-from linescan.outputs.publisher import Publisher
-from linescan.outputs.recorder import Recorder
-from linescan.outputs.retention import Retention
-from linescan.outputs.shelf import Shelf
-from linescan.outputs.store import DAMAGED, Store
-from linescan.pipeline.inspector import Choose
-from linescan.pipeline.report import timestamp
+from linescan.pieces.ledger import Ledger
+from linescan.pieces.locator import Locator
+from linescan.pieces.pending import Journal
+from linescan.pieces.sightings import Sightings
+from linescan.pieces.tracker import Clerk
+from linescan.pipeline.pipeline import Choose
+from linescan.plant.publisher import Publisher
+from linescan.settings.cameras import CameraConfig, configure, limits_of, read_tables
+from linescan.settings.reload import check_reloadable
+from linescan.settings.schema import Settings
+from linescan.store.lock import locked
+from linescan.store.retention import Retention
+from linescan.store.store import DAMAGED, Store
+from linescan.threads.health import Health, tell_systemd
+from linescan.threads.throttle import Throttle
 
 if TYPE_CHECKING:
-    from linescan.daemon.mqtt.delivery import Delivery
+    from linescan.plant.mqtt.service import MqttService
 
 JOIN_SECONDS = 10
 HUNG_SECONDS = 60  # A supervisor's watchdog should act sooner, where there is one.
@@ -65,14 +65,14 @@ class Daemon:
         self._sightings: defaultdict[tuple[str, str | None], Sightings] = defaultdict(Sightings)
         self._views = {camera.name: LiveView() for camera in settings.cameras}
         self._failures: list[BaseException] = []
-        self._stations: dict[str, Station] = {}
+        self._stations: dict[str, CameraWorker] = {}
         self._backends = ExitStack()
-        self._delivery: Delivery | None = None
+        self._delivery: MqttService | None = None
         self.endpoints: dict[str, list[str]] = {}  # By camera, once they are open.
 
     def __enter__(self) -> Self:
         settings = self._settings
-        self._cameras = equip(settings)
+        self._cameras = configure(settings)
         cv2.setNumThreads(1)  # Each camera has a thread, and OpenCV's pool only adds CPU time.
         with ExitStack() as stack:
             stack.enter_context(locked(settings.state_dir))
@@ -81,10 +81,10 @@ class Daemon:
             )
             stack.callback(publisher.close)
             self._start_writer(publisher, stack)
-            backstage = Backstage(
+            daemon = DaemonHandle(
                 self.writer.submit, self.notify, lambda: self._health.faults, self._views
             )
-            app = application(settings, self._metrics, self._health, backstage)
+            app = application(settings, self._metrics, self._health, daemon)
             self.url = stack.enter_context(serving(settings.http, app))
             stack.callback(lambda: self._backends.close())  # A reload replaces it.
             stations = {each.camera.name: self._station(each, stack) for each in self._cameras}
@@ -120,7 +120,7 @@ class Daemon:
 
     def reload(self, settings: Settings) -> None:
         """Take up all of the new settings, or raise and take up none."""
-        cameras = equip(settings)
+        cameras = configure(settings)
         check_reloadable(self._settings, settings, self._cameras, cameras)
         with ExitStack() as backends:
             opened = [self._open(each, backends) for each in cameras]
@@ -193,9 +193,9 @@ class Daemon:
         """It closes after the writer, so that the last events go out too."""
         if self._settings.mqtt is None:
             return
-        from linescan.daemon.mqtt.delivery import Delivery  # It needs an extra.
+        from linescan.plant.mqtt.service import MqttService  # It needs an extra.
 
-        self._delivery = delivery = Delivery(
+        self._delivery = delivery = MqttService(
             self._settings.mqtt,
             self._settings.state_dir,
             [camera.name for camera in self._settings.cameras],
@@ -216,14 +216,14 @@ class Daemon:
 
         return note
 
-    def _outlet(self, equipment: Equipment, ledger: Ledger) -> Outlet:
+    def _outlet(self, equipment: CameraConfig, ledger: Ledger) -> Outlet:
         name, group, side = equipment.camera.name, equipment.settings.group, equipment.camera.side
         sightings = self._sightings[group, side] if group else None
         clerk = Clerk(name, ledger, sightings, Locator(ledger) if self._settings.gnss else None)
         channels = equipment.model.spec.channels
         return Outlet(clerk, channels, CameraMetrics(self._metrics, name, channels))
 
-    def _station(self, equipment: Equipment, stack: ExitStack) -> Station:
+    def _station(self, equipment: CameraConfig, stack: ExitStack) -> CameraWorker:
         name, record = equipment.camera.name, equipment.settings.record
         metrics, state_dir = self.writer.outlets[name].metrics, self._settings.state_dir
         choose, shadow = self._open(equipment, self._backends)
@@ -235,7 +235,7 @@ class Daemon:
         tape = None
         if record:
             folder = state_dir / "recordings" / quote(name, safe=" ").replace(".", "%2E")
-            shelf = Shelf(folder, round(record.quota_gb * 1e9), equipment.camera)
+            shelf = RecordingFolder(folder, round(record.quota_gb * 1e9), equipment.camera)
             tape = Tape(Recorder(shelf, record.keep, metrics.unrecorded.inc))
             stack.callback(tape.recorder.close)
         deliver, view = partial(self.writer.deliver, name), self._views[name]
@@ -243,16 +243,16 @@ class Daemon:
         around = Surroundings(
             equipment.links, receiver, state_dir, deliver, metrics, self._health, view, tape, show
         )
-        return Station(around, choose, shadow)
+        return CameraWorker(around, choose, shadow)
 
-    def _open(self, equipment: Equipment, backends: ExitStack) -> tuple[Choose, Shadow | None]:
+    def _open(self, equipment: CameraConfig, backends: ExitStack) -> tuple[Choose, Shadow | None]:
         state_dir, camera = self._settings.state_dir, equipment.camera
         scorer = equipment.open_shadow(state_dir, backends)
         metrics = self.writer.outlets[camera.name].metrics
         shadow = Shadow(scorer, camera, metrics) if scorer else None
         return equipment.open(state_dir, backends), shadow
 
-    def _describe(self, equipment: Equipment, choose: Choose) -> None:
+    def _describe(self, equipment: CameraConfig, choose: Choose) -> None:
         name, model, backend = equipment.camera.name, equipment.model, choose(None, None)[0].backend
         outlet = self.writer.outlets[name]
         outlet.metrics.describe(model.id, backend, equipment.classes)

@@ -13,19 +13,19 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from linescan.analysis.tables import read_codes
-from linescan.console.access import Access
-from linescan.console.live import Backstage
-from linescan.console.site import console
+from linescan.console.access import HttpAccess
+from linescan.console.app import console
+from linescan.console.live import DaemonHandle
 from linescan.core.errors import LinkError
 from linescan.core.notice import Notice
-from linescan.daemon.health import Health
 from linescan.daemon.metrics import Metrics
-from linescan.daemon.settings import HttpSettings, Settings
-from linescan.outputs.journal import Journal
-from linescan.outputs.ledger import Ledger
-from linescan.outputs.lock import locked
-from linescan.outputs.store import Store
+from linescan.files.plant_tables import read_codes
+from linescan.pieces.ledger import Ledger
+from linescan.pieces.pending import Journal
+from linescan.settings.schema import HttpSettings, Settings
+from linescan.store.lock import locked
+from linescan.store.store import Store
+from linescan.threads.health import Health
 
 
 @contextmanager
@@ -59,11 +59,11 @@ def serving(settings: HttpSettings, app: FastAPI) -> Iterator[str]:
 
 
 def application(
-    settings: Settings, metrics: Metrics, health: Health, backstage: Backstage
+    settings: Settings, metrics: Metrics, health: Health, daemon: DaemonHandle
 ) -> FastAPI:
     """These routes run on the loop itself, so they never wait behind the console's queries."""
     codes = read_codes(settings.codes) if settings.codes else {}
-    app = console(settings.state_dir, backstage, _access(settings.http), codes)
+    app = console(settings.state_dir, daemon, _access(settings.http), codes)
 
     @app.get("/metrics", include_in_schema=False)
     async def scrape() -> Response:
@@ -96,12 +96,12 @@ def without_cameras(state_dir: Path, http: HttpSettings, codes: Mapping[str, str
     def notify(_: Notice) -> list[str]:
         raise LinkError("there are no cameras here")
 
-    return console(state_dir, Backstage(submit, notify), _access(http), codes)
+    return console(state_dir, DaemonHandle(submit, notify), _access(http), codes)
 
 
-def _access(http: HttpSettings) -> Access:
+def _access(http: HttpSettings) -> HttpAccess:
     token = http.token.get_secret_value() if http.token else None
-    return Access(token, http.allow, (*http.hosts, http.address[0]))
+    return HttpAccess(token, http.allow, (*http.hosts, http.address[0]))
 
 
 def _verdict(problems: list[str], request: Request) -> Response:

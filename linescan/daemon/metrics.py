@@ -14,13 +14,13 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
-from linescan.analysis.disagreement import Finding
 from linescan.core.errors import RejectReason
 from linescan.core.events import Agreement, Defect, Event, Outcome, Periodic, Piece, Storm, Verdict
 from linescan.core.frame import Channel, Frame
-from linescan.pipeline.correct import planes_of
-from linescan.pipeline.faults import SATURATED_LEVEL
+from linescan.daemon.disagreement import ShadowAgreement
 from linescan.pipeline.report import Report
+from linescan.pipeline.surface.faults import SATURATED_LEVEL
+from linescan.pipeline.tiles.preprocess import planes_of
 
 _COUNTERS = {
     "lines": ("Lines accounted for.", "camera", "outcome"),
@@ -103,7 +103,7 @@ class CameraMetrics:
         self._detections = self._by_label("detections", get_args(Agreement))
         self._pieces = self._by_label("pieces", get_args(Verdict))
         self.rejected = self._by_label("messages_rejected", get_args(RejectReason))
-        self.shadow = self._by_label("shadow_detections", get_args(Finding))
+        self.shadow = self._by_label("shadow_detections", get_args(ShadowAgreement))
         self._periodic_marks = counters["periodic_marks"].labels(camera)
         self._storms = counters["storms"].labels(camera)
         self.messages = counters["messages"].labels(camera)

@@ -4,20 +4,21 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from linescan.analysis.disagreement import Disagreements
+from linescan.core.camera import Camera
 from linescan.core.errors import FrameError
 from linescan.core.frame import Control, Frame
+from linescan.daemon.disagreement import Disagreements
 from linescan.daemon.metrics import CameraMetrics
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.inspector import Inspector
-from linescan.pipeline.report import Camera, Report
+from linescan.pipeline.pipeline import Pipeline
+from linescan.pipeline.report import Report
 
 
 class Shadow:
     def __init__(self, scorer: Scorer, camera: Camera, metrics: CameraMetrics) -> None:
         self._metrics, self._tally = metrics, Disagreements()
         deliver = partial(self._tally.add, "shadow")
-        self._inspector = Inspector(scorer, replace(camera, pictures=False), deliver)
+        self._inspector = Pipeline(scorer, replace(camera, pictures=False), deliver)
 
     def see(self, message: Frame | Control, line: int | None) -> None:
         if isinstance(message, Frame) and line is not None:

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from linescan.acquire.receiver import Message
-from linescan.acquire.recording import Entry
+from linescan.acquire.recording.format import Entry
+from linescan.acquire.recording.recorder import Recorder
+from linescan.acquire.transport.receiver import Message
 from linescan.core.events import Defect
 from linescan.core.frame import Control, Frame
 from linescan.core.geometry import Span
-from linescan.outputs.recorder import Recorder
-from linescan.pipeline.inspector import Inspector
+from linescan.pipeline.pipeline import Pipeline
 from linescan.pipeline.report import Report
 
 
@@ -17,7 +17,7 @@ class Tape:
         self.recorder = recorder
         self._wanted: list[tuple[str, Span]] = []
 
-    def add(self, message: Message, content: Frame | Control, inspector: Inspector) -> None:
+    def add(self, message: Message, content: Frame | Control, inspector: Pipeline) -> None:
         """Call it once the inspector has had the message."""
         entry, arrival = Entry(message, content), inspector.stitcher.arrival
         if isinstance(content, Frame) and arrival:
@@ -30,7 +30,9 @@ class Tape:
         for event in report.events:
             if isinstance(event, Defect) and not event.nuisance:
                 # A defect that is still open may have begun earlier, and needs its lines too.
-                start = min(event.lines.start, report.mark.accounted if report.mark else 2**64)
+                start = min(
+                    event.lines.start, report.progress.accounted if report.progress else 2**64
+                )
                 self._wanted.append((event.stream, Span(start, event.lines.stop)))
 
     def keep_defects(self) -> None:

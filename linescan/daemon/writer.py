@@ -16,17 +16,17 @@ from msgspec.structs import replace
 from linescan.core.errors import DamagedStoreError, LinescanError, StoreError
 from linescan.core.events import Event, Piece
 from linescan.core.frame import Channel
-from linescan.daemon.health import Health
 from linescan.daemon.metrics import CameraMetrics, Metrics
-from linescan.daemon.throttle import Throttle
-from linescan.outputs.backlog import Backlog
-from linescan.outputs.clerk import Clerk
-from linescan.outputs.journal import withheld
-from linescan.outputs.ledger import Ledger
-from linescan.outputs.pictures import to_png
-from linescan.outputs.publisher import Publisher
-from linescan.outputs.retention import Retention
+from linescan.export.pictures import to_png
+from linescan.pieces.ledger import Ledger
+from linescan.pieces.pending import withheld
+from linescan.pieces.tracker import Clerk
 from linescan.pipeline.report import Report
+from linescan.plant.publisher import Publisher
+from linescan.store.retention import Retention
+from linescan.threads.backlog import Backlog
+from linescan.threads.health import Health
+from linescan.threads.throttle import Throttle
 
 QUEUED_BYTES = 16 << 20
 EVENT_BYTES = 1024

@@ -14,9 +14,9 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from linescan.core.errors import ModelError
-from linescan.core.files import write_atomically
-from linescan.core.shipped import SHIPPED, shipped_models
 from linescan.core.spec import ModelSpec
+from linescan.files.atomic import write_atomically
+from linescan.files.shipped import SHIPPED, shipped_models
 from linescan.inference.probe import Probe, make_probe
 
 FORMAT = 1

@@ -8,8 +8,8 @@ import onnx
 from linescan.core.errors import ModelError
 from linescan.core.frame import Bytes, Scores
 from linescan.core.spec import ModelSpec
-from linescan.inference.cpu import CpuEngine
-from linescan.inference.tiles import batched_logits, batched_network, softmax
+from linescan.inference.backends.onnx_runtime import CpuEngine
+from linescan.inference.graph.tiles import batched_logits, batched_network, softmax
 
 ROWS, CELLS = 4, 6
 CANDIDATES = 24

@@ -8,10 +8,10 @@ import numpy as np
 from linescan.core.errors import BackendError
 from linescan.core.frame import Bytes, Scores
 from linescan.core.spec import ModelSpec
-from linescan.inference.backends import choose_backend, open_engine
-from linescan.inference.compiled.chain import CompiledChain
-from linescan.inference.compiled.program import stages_of
-from linescan.inference.cpu import CpuEngine
+from linescan.inference.backends.choice import choose_backend, open_engine
+from linescan.inference.backends.compiled.chain import CompiledChain
+from linescan.inference.backends.compiled.program import stages_of
+from linescan.inference.backends.onnx_runtime import CpuEngine
 from linescan.inference.engine import (
     LANES,
     TOLERANCE,
@@ -20,12 +20,12 @@ from linescan.inference.engine import (
     QueueingEngine,
     Shape,
 )
+from linescan.inference.graph.panels import Size, cheapest_size, empty_logits, extent_of, panels_of
+from linescan.inference.graph.read_chain import NotAChainError, read_chain
+from linescan.inference.graph.rewrites import dense_form
+from linescan.inference.graph.tiles import batched_logits, batched_network, softmax, tiles_per_batch
+from linescan.inference.graph.write_chain import dense_network
 from linescan.inference.model import Model
-from linescan.inference.panels import Size, cheapest_size, empty_logits, extent_of, panels_of
-from linescan.inference.read_chain import NotAChainError, read_chain
-from linescan.inference.rewrites import dense_form
-from linescan.inference.tiles import batched_logits, batched_network, softmax, tiles_per_batch
-from linescan.inference.write_chain import dense_network
 
 # Lines and columns of the panels that an engine is given. ONNX Runtime wants its layers' outputs to
 # stay in cache. A GPU wants few, large launches, in few shapes, since each needs a plan of its own:

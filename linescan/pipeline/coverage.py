@@ -3,11 +3,13 @@
 from dataclasses import replace
 from typing import Literal
 
+from linescan.core.camera import Camera
 from linescan.core.events import SCHEMA, Gap, State, event_id
 from linescan.core.geometry import Span
-from linescan.core.mark import Mark
-from linescan.pipeline.report import Camera, Report, timestamp
-from linescan.pipeline.stitcher import Missing, Origin
+from linescan.core.progress import Progress
+from linescan.core.times import timestamp
+from linescan.pipeline.report import Report
+from linescan.pipeline.stitch.stitcher import Missing, Origin
 
 
 class Coverage:
@@ -66,7 +68,7 @@ class Coverage:
             origin, line = self._reached
             self._reached = origin._replace(piece=None), line
 
-    def mark(self, first_untold: int | None) -> Mark | None:
+    def progress(self, first_untold: int | None) -> Progress | None:
         """Where a gap must run from, if the process dies now."""
         if self._reached is None:
             return None
@@ -74,7 +76,7 @@ class Coverage:
         accounted = seen if self._gap is None else self._told_stop
         if first_untold is not None:
             accounted = min(accounted, first_untold)
-        return Mark(origin.stream, origin.restart, accounted, seen, origin.piece)
+        return Progress(origin.stream, origin.restart, accounted, seen, origin.piece)
 
     def _tell(self, gap: Missing, state: State, report: Report) -> None:
         camera, origin = self._camera, gap.origin

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from linescan.core.geometry import Span
 from linescan.core.notice import Notice
-from linescan.pipeline.stitcher import Lines, Missing
+from linescan.pipeline.stitch.stitcher import Lines, Missing
 
 MAX_WAITING = 256
 

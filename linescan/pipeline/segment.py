@@ -9,21 +9,23 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
+from linescan.core.camera import Camera
 from linescan.core.events import SCHEMA, Defect, GapReason, event_id
 from linescan.core.geometry import Box, Span
+from linescan.core.times import timestamp
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.bands import BAND_LINES, runs_of
-from linescan.pipeline.block import Block
-from linescan.pipeline.cells import Failure, judge
 from linescan.pipeline.coverage import Coverage
-from linescan.pipeline.faults import CODES, REASONS
-from linescan.pipeline.findings import Finding, Findings
-from linescan.pipeline.flat_field import FlatField
-from linescan.pipeline.report import Camera, Report, Run, timestamp
-from linescan.pipeline.ruler import Ruler
-from linescan.pipeline.stitcher import Lines, Missing
-from linescan.pipeline.surface_log import SurfaceLog
-from linescan.pipeline.tiler import HISTORY_LINES, Tiler
+from linescan.pipeline.detect.cells import Failure, judge
+from linescan.pipeline.detect.findings import Finding, Findings
+from linescan.pipeline.line_positions import LinePositions
+from linescan.pipeline.report import Accounted, Report
+from linescan.pipeline.stitch.stitcher import Lines, Missing
+from linescan.pipeline.surface.bands import BAND_LINES, runs_of
+from linescan.pipeline.surface.faults import CODES, REASONS
+from linescan.pipeline.surface.log import SurfaceLog
+from linescan.pipeline.tiles.block import Block
+from linescan.pipeline.tiles.flat_field import FlatField
+from linescan.pipeline.tiles.tiler import HISTORY_LINES, Tiler
 
 PICTURE_MARGIN = 24
 MAX_PICTURE_WIDTH = 1024
@@ -32,7 +34,12 @@ STILL_LINES = 8  # A coarse encoder may not tick for fewer lines than this, even
 
 class Segment:
     def __init__(
-        self, first: Lines, scorer: Scorer, camera: Camera, coverage: Coverage, bed_level: float
+        self,
+        first: Lines,
+        scorer: Scorer,
+        camera: Camera,
+        coverage: Coverage,
+        background_level: float,
     ) -> None:
         self._origin, self._layout, self._next_line = first.origin, first.layout, first.span.start
         self._first_line = first.span.start
@@ -45,22 +52,29 @@ class Segment:
             self._calibration_id = camera.calibration.id
         width, finds_edges = first.layout.width, camera.surface == "auto"
         self._tiler = Tiler(
-            self._spec, width, flat_field, finds_edges=finds_edges, bed_level=bed_level
+            self._spec,
+            width,
+            flat_field,
+            finds_edges=finds_edges,
+            background_level=background_level,
         )
         kinds = 2 if self._spec.nuisance else 1  # Defects, then nuisances.
         self._kinds = [
             Findings(self._spec, camera.decide, self._cells_per_row) for _ in range(kinds)
         ]
-        self._ruler = Ruler(camera.mm_per_line, camera.along_offset_mm)
-        self._surface_log = SurfaceLog(first.origin, camera, width, self._ruler)
+        self._positions = LinePositions(camera.mm_per_line, camera.along_offset_mm)
+        self._surface_log = SurfaceLog(first.origin, camera, width, self._positions)
         self._open: dict[int, Defect] = {}
         self._unmoved_lines = 0
-        self._beds, self._beds_from = np.zeros((1, 2), np.int32), -1  # With one earlier line.
+        self._backgrounds, self._backgrounds_from = (
+            np.zeros((1, 2), np.int32),
+            -1,
+        )  # With one earlier line.
 
     @property
-    def bed(self) -> tuple[tuple[str, int], float]:
-        """The stream, and the level of the bed that its later segments may assume."""
-        return self._origin[:2], self._tiler.survey.bed_level
+    def background(self) -> tuple[tuple[str, int], float]:
+        """The stream, and the level of the background that its later segments may assume."""
+        return self._origin[:2], self._tiler.finder.background_level
 
     def on_grid(self, line: int) -> int:
         start = self._next_line - self._tiler.lines  # Moved on by each standstill.
@@ -79,10 +93,10 @@ class Segment:
         unmoved = lines.position_mm is not None and lines.position_mm[0] == lines.position_mm[1]
         self._unmoved_lines = self._unmoved_lines + lines.span.length if unmoved else 0
         if self._unmoved_lines >= STILL_LINES:
-            run = Run(self._origin, lines.span, None, lines.times[0][1], "resting")
+            run = Accounted(self._origin, lines.span, None, lines.times[0][1], "resting")
             yield Report(lines=Counter({"idle": lines.span.length}), runs=[run])
             return
-        self._ruler.add(self._tiler.lines, lines)
+        self._positions.add(self._tiler.lines, lines)
         yield from map(self._inspect, self._tiler.push(lines.planes))
 
     def flush(self) -> Iterator[Report]:
@@ -98,34 +112,36 @@ class Segment:
         judged, failure = judge(block, self.scorer)
         report = Report(failure=failure.cause if failure else None)
         self._account(block, failure, report)
-        self._beds = np.concatenate([self._beds[-1:], block.sight.beds])
-        self._beds_from = block.lines.start - 1
+        self._backgrounds = np.concatenate([self._backgrounds[-1:], block.status.backgrounds])
+        self._backgrounds_from = block.lines.start - 1
         report.events.extend(self._surface_log.push(block))
         self._complete(
             report, chain.from_iterable(map(Findings.push, self._kinds, judged, strict=True))
         )
         starts = {name // self._cells_per_row * self._spec.cell for name in self._open_names()}
-        self._ruler.forget_before(block.lines.stop - 1, keep=starts)
+        self._positions.forget_before(block.lines.stop - 1, keep=starts)
         return report
 
     def _account(self, block: Block, failure: Failure | None, report: Report) -> None:
-        faults = block.sight.faults
+        faults = block.status.faults
         if failure:
-            failed = failure.rows.repeat(self._spec.cell)[: len(faults)] & ~block.sight.unscored
+            failed = failure.rows.repeat(self._spec.cell)[: len(faults)] & ~block.status.unscored
             faults = np.where(failed, CODES["engine"], faults)
         for start, stop in runs_of(faults):
             lines = Span(block.lines.start + start, block.lines.start + stop)
             self._account_for(lines, REASONS.get(int(faults[start])), report)
 
     def _account_for(self, lines: Span, fault: GapReason | None, report: Report) -> None:
-        for place, leg in self._ruler.split(lines):
+        for place, leg in self._positions.split(lines):
             is_idle = (leg.at_rest or leg.between_pieces) and fault not in (None, "engine")
             ends = place.along_mm
             ends = ends[::-1] if ends and leg.mm_per_line < 0 else ends
             idle_kind: Literal["resting", "empty"] = "resting" if leg.at_rest else "empty"
             kind: Literal["moving", "resting", "empty"] = idle_kind if is_idle else "moving"
             last_ns = leg.time_of(place.lines.stop - 1)
-            report.runs.append(Run(self._origin, place.lines, ends, place.time_ns, kind, last_ns))
+            report.runs.append(
+                Accounted(self._origin, place.lines, ends, place.time_ns, kind, last_ns)
+            )
             if is_idle:
                 self._coverage.covered(self._origin, place.lines, "idle", report)
             elif reason := fault or ("overspeed" if leg.overspeed else None):
@@ -150,7 +166,7 @@ class Segment:
             self._open[name].lines.stop if name in self._open else self._first_tile(name)[0]
             for name in self._open_names()
         ]
-        report.mark = self._coverage.mark(min(untold, default=None))
+        report.progress = self._coverage.progress(min(untold, default=None))
         return report
 
     def _defect(self, finding: Finding) -> Defect:
@@ -159,7 +175,7 @@ class Segment:
             merged_into = self._id(finding.merged_into)
             return replace(told, state="merged", revision=finding.revision, merged_into=merged_into)
         camera, columns = self._camera, finding.columns
-        lines, along, time_ns = self._ruler.locate(self._lines_of(finding.rows))
+        lines, along, time_ns = self._positions.locate(self._lines_of(finding.rows))
         across, size = camera.across_mm(columns), None
         if along and across:
             size = (round(along[1] - along[0], 3), round(across[1] - across[0], 3))
@@ -192,9 +208,11 @@ class Segment:
 
     def _from_edge_mm(self, line: int, columns: Span) -> float | None:
         """To the nearer edge. Where none is in view, a lone camera's border stands for it."""
-        left, right = self._beds[max(0, line - self._beds_from)].tolist()
+        left, right = self._backgrounds[max(0, line - self._backgrounds_from)].tolist()
         sides = (left, columns.start - left), (right, self._layout.width - right - columns.stop)
-        known = [columns for bed, columns in sides if bed or not self._camera.partners]
+        known = [
+            columns for background, columns in sides if background or not self._camera.partners
+        ]
         pitch = self._camera.mm_per_column
         return round(max(0, min(known)) * pitch, 3) if known and pitch else None
 
@@ -205,7 +223,7 @@ class Segment:
 
     def _first_tile(self, name: int) -> tuple[int, int]:
         row, cell = divmod(name, self._cells_per_row)
-        lines = self._ruler.locate(self._lines_of(Span(row, row + 1))).lines
+        lines = self._positions.locate(self._lines_of(Span(row, row + 1))).lines
         return lines.start, cell * self._spec.cell
 
     def _lines_of(self, rows: Span) -> Span:

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from linescan.core.spec import ModelSpec
-from linescan.inference.layers import (
+from linescan.inference.graph.layers import (
     Activation,
     Affine,
     Convolution,
@@ -17,9 +17,9 @@ from linescan.inference.layers import (
     Pooling,
     Weights,
 )
+from linescan.inference.graph.rewrites import fold_scaling
+from linescan.inference.graph.write_chain import tile_network
 from linescan.inference.model import Model, make_model
-from linescan.inference.rewrites import fold_scaling
-from linescan.inference.write_chain import tile_network
 
 ACTIVATIONS: dict[type[nn.Module], str] = {nn.ReLU: "Relu", nn.Tanh: "Tanh", nn.Sigmoid: "Sigmoid"}
 POOLINGS: dict[type[nn.Module], str] = {nn.MaxPool2d: "MaxPool", nn.AvgPool2d: "AveragePool"}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from linescan.core.frame import Channel
 from linescan.core.spec import ModelSpec, ThresholdSpec
-from linescan.pipeline.threshold import WINDOW_COLUMNS, detect, reach
+from linescan.pipeline.detect.threshold import WINDOW_COLUMNS, detect, reach
 from linescan.training.example import Example
 from linescan.training.patches import SIDE, Patches, balanced_patches
 
@@ -42,7 +42,7 @@ def fit_detector(examples: Sequence[Example], spec: ModelSpec) -> ThresholdSpec:
     rng = np.random.default_rng(0)
     order = rng.permutation(len(examples))
     sizes = np.array([examples[index].pixels[:, :, 0].size for index in order.tolist()])
-    chosen = [examples[index] for index in order[sizes.cumsum() - sizes < MOST_PIXELS]]
+    chosen = [examples[index] for index in order[sizes.cumsum() - sizes < MOST_PIXELS].tolist()]
     defects = sum(len(example.labels) or not example.is_clean for example in chosen)
     count = min(max(2 * defects, FEWEST_PATCHES), MOST_PATCHES)
     patches = balanced_patches(chosen, spec, count, rng)

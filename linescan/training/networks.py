@@ -9,9 +9,9 @@ from msgspec import Meta
 from torch import nn
 
 from linescan.core.errors import ModelError
-from linescan.inference.layers import Activation, Convolution
+from linescan.inference.graph.layers import Activation, Convolution
+from linescan.inference.graph.read_chain import NotAChainError, read_chain
 from linescan.inference.model import Model
-from linescan.inference.read_chain import NotAChainError, read_chain
 from linescan.training.export import Standardise
 
 Count = Annotated[int, Meta(ge=1, le=1024)]

@@ -18,9 +18,9 @@ from linescan.core.geometry import Box, Span
 from linescan.core.spec import ModelSpec
 from linescan.inference.model import Model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.correct import pad, planes_of, shrink
-from linescan.pipeline.threshold import background
-from linescan.pipeline.tiler import network_input
+from linescan.pipeline.detect.threshold import background
+from linescan.pipeline.tiles.preprocess import pad, planes_of, shrink
+from linescan.pipeline.tiles.tiler import network_input
 from linescan.training.example import Example, Label
 
 SIDE = 40  # Model pixels, with the surroundings.
@@ -70,9 +70,9 @@ def balanced_patches(
     Each defect gives its centre first, and then other points near it. Confusers are the given
     boxes of each example, or else the places of highest contrast that are not defects.
     """
-    surfaces = [Surface(example, spec, index) for index, example in enumerate(examples)]
+    surfaces = [PatchSource(example, spec, index) for index, example in enumerate(examples)]
     defects = [(surface, label) for surface in surfaces for label in surface.labels]
-    points: dict[Surface, list[Points]] = {surface: [] for surface in surfaces}
+    points: dict[PatchSource, list[Points]] = {surface: [] for surface in surfaces}
     order = np.resize(rng.permutation(len(defects)), count // 2 if defects else 0)
     for turn, chosen in enumerate(order):
         surface, label = defects[chosen]
@@ -101,7 +101,7 @@ def hard_negatives(
     share = 4 * most // len(examples) + 1
     with Scorer(model) as scorer:
         for index, example in enumerate(examples):
-            surface = Surface(example, spec, index)
+            surface = PatchSource(example, spec, index)
             score = scorer.score(network_input(example.frame, spec))[defects].sum(axis=0)
             cells = np.argwhere(score > MINED_SCORE)
             last: Points = np.array(surface.clear.shape) - 1
@@ -117,7 +117,7 @@ def centre(box: Box) -> Points:
     return np.array([(span.start + span.stop) // 2 for span in box])
 
 
-class Surface:
+class PatchSource:
     """One example at the model's scale, and where on it a clean patch may be centred."""
 
     def __init__(self, example: Example, spec: ModelSpec, index: int) -> None:

@@ -19,7 +19,7 @@ from linescan.core.geometry import Box, Span
 from linescan.inference.engine import EngineOptions
 from linescan.inference.model import Model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.still import defects_in
+from linescan.offline.picture import defects_in
 from linescan.training.example import Example
 from linescan.training.progress import progress
 

@@ -10,9 +10,9 @@ from itertools import count, islice
 
 import pytest
 
-from linescan.acquire import gnss
-from linescan.acquire.gnss import check_source, read_fixes
-from linescan.acquire.gnss_messages import Nmea, gpsd_fix
+from linescan.acquire.gnss import reader as gnss
+from linescan.acquire.gnss.messages import Nmea, gpsd_fix
+from linescan.acquire.gnss.reader import check_source, read_fixes
 from linescan.core.errors import SettingsError
 
 PLACE = "4807.5000,S,01130.0000,W"

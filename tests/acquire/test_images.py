@@ -4,7 +4,7 @@ import pytest
 
 from linescan.acquire.images import find_images, read_image
 from linescan.core.errors import InputError
-from linescan.pipeline.correct import to_bytes
+from linescan.pipeline.tiles.preprocess import to_bytes
 from tests.toy import read_source
 
 GREY = np.random.default_rng(0).integers(0, 256, (96, 80), np.uint8)

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from linescan.acquire.pixel_formats import PIXEL_FORMATS
-from linescan.acquire.wire import Dialect, decode, encode
+from linescan.acquire.wire.messages import Dialect, decode, encode
+from linescan.acquire.wire.pixel_formats import PIXEL_FORMATS
 from linescan.core.errors import FrameError
 from linescan.core.frame import Control
-from linescan.pipeline.correct import to_bytes
+from linescan.pipeline.tiles.preprocess import to_bytes
 
 
 def message(payload=b"", dialect=None, **header):

@@ -3,8 +3,8 @@ import pytest
 
 from linescan.acquire.images import read_image
 from linescan.core.errors import InputError
-from linescan.pipeline.correct import planes_of
-from linescan.pipeline.flat_field import FlatField
+from linescan.pipeline.tiles.flat_field import FlatField
+from linescan.pipeline.tiles.preprocess import planes_of
 from tests.calibration.camera import LEVEL, WIDTH, FlawedCamera, card, estimate_from
 from tests.toy import frame, spot_model
 

@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 from typer import Typer
 
-from linescan.acquire.framing import Framing
-from linescan.acquire.receiver import Message
-from linescan.acquire.recording import Entry, Label, RecordingWriter
-from linescan.acquire.sender import Sender
-from linescan.acquire.wire import Dialect
+from linescan.acquire.recording.format import Entry, RecordingInfo, RecordingWriter
+from linescan.acquire.transport.receiver import Message
+from linescan.acquire.transport.sender import Sender
+from linescan.acquire.wire.framing import Framing
+from linescan.acquire.wire.messages import Dialect
 from linescan.calibration import live
 from linescan.cli.calibrate import CalibrateCommand, calibrate
-from linescan.core.calibration import load_calibration
 from linescan.core.errors import InputError
-from linescan.core.mark import Mark
+from linescan.core.progress import Progress
+from linescan.files.calibration import load_calibration
 from tests.calibration.camera import FlawedCamera, card
 
 LAG = 1.6
@@ -86,12 +86,12 @@ def test_several_files_folders_and_12_bits_give_the_same(seen):
 
 def test_a_recording_made_backwards_gives_the_same(seen):
     writer, framing = (
-        RecordingWriter(Path("run.mcap"), Label("a", None, msgspec.Raw(b"{}"))),
+        RecordingWriter(Path("run.mcap"), RecordingInfo("a", None, msgspec.Raw(b"{}"))),
         Framing("s"),
     )
     for part in np.split(seen["texture"][::-1], 4):
         message = Message(framing.frame(part, direction=-1), Dialect(), 0)
-        writer.write(Entry(message, message.decode(), resume=Mark("s", 0, 0, 0)))
+        writer.write(Entry(message, message.decode(), resume=Progress("s", 0, 0, 0)))
     writer.close()
     assert same(run(*ALL_FILES[:4], "--texture", "run.mcap"), run(*ALL_FILES))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from linescan.console.archive import Archive
+from linescan.store.view import StoreView
 from tests.console.coils import MILLIMETRES, api, play, review, spots
 from tests.rig import frame_parts, until
 from tests.toy import strip
@@ -180,7 +180,7 @@ def test_exports_hold_the_piece_with_the_users_codes(rig):
 
 def test_slow_queries_hold_up_neither_probes_nor_inspection(rig, monkeypatch):
     release, begun = threading.Event(), threading.Semaphore(0)
-    monkeypatch.setattr(Archive, "classes", lambda _: begun.release() or (release.wait() and []))
+    monkeypatch.setattr(StoreView, "classes", lambda _: begun.release() or (release.wait() and []))
     rig.start()
     with ThreadPoolExecutor(50) as pool:
         try:

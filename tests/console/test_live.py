@@ -11,7 +11,7 @@ from linescan.console.live import LiveView
 from linescan.console.viewfinder import ROWS
 from linescan.core.frame import Control
 from linescan.core.geometry import Span
-from linescan.pipeline.report import Report, Run
+from linescan.pipeline.report import Accounted, Report
 from tests.made_events import defect
 from tests.toy import frame, strip
 
@@ -59,7 +59,7 @@ def test_speed_and_the_current_pieces_coverage(clock):
     view.note(Report(lines=Counter(lost=1000), ending="end"))
     for step in range(8):
         clock.now += 0.5
-        run = Run(None, Span(0, 0), (500 - 50 * step, 450 - 50 * step), None, "moving")
+        run = Accounted(None, Span(0, 0), (500 - 50 * step, 450 - 50 * step), None, "moving")
         view.note(Report(lines=Counter(inspected=90, lost=10), runs=[run]))
     status = view.status("left", None)
     assert (status.lines_per_s, status.speed_m_s, status.coverage) == (200, 0.1, 0.9)

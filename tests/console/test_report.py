@@ -6,11 +6,11 @@ import subprocess
 import pytest
 
 from linescan.cli.report import report
-from linescan.console.defect_map import Marks
-from linescan.console.report import Scale, _dots, file_name
 from linescan.core.errors import InputError
 from linescan.daemon.http import serving, without_cameras
-from linescan.daemon.settings import HttpSettings
+from linescan.export.defect_map import Dots
+from linescan.export.report import Scale, _dots, file_name
+from linescan.settings.schema import HttpSettings
 from tests.console.coils import MARKUP, MILLIMETRES, api, play, review, spots
 from tests.rig import COMMAND
 
@@ -52,7 +52,7 @@ def test_a_name_used_twice_gives_the_latest_and_a_wrong_one_the_choice(rig, capl
 
 def test_the_map_does_not_grow_with_the_defects():
     places = [n / 1000 for n in range(50_000)]
-    marks = Marks("pit", "", [], places, [0.01] * 50_000, places[::-1], [1] * 50_000)
+    marks = Dots("pit", "", [], places, [0.01] * 50_000, places[::-1], [1] * 50_000)
     assert _dots(marks, Scale(0, 50, 900), Scale(0, 50, 132)).count("M") < 300
 
 

@@ -10,13 +10,13 @@ import pytest
 import zmq
 
 from linescan import Sender
-from linescan.acquire.access import Access
 from linescan.acquire.bridge.uplink import Uplink
-from linescan.acquire.keys import make_keys, read_peer_key
+from linescan.acquire.transport.access import SocketAccess
+from linescan.acquire.transport.keys import make_keys, read_peer_key
 from linescan.cli.app import app
 from linescan.core.errors import InputError, LinkError, SettingsError
-from linescan.daemon.equipment import equip
-from linescan.daemon.settings_file import load_settings
+from linescan.settings.cameras import configure
+from linescan.settings.file import load_settings
 from tests.rig import ANY_PORT, PATIENCE, frame_parts, linescan, until
 from tests.toy import strip
 
@@ -42,10 +42,10 @@ def from_host(address, endpoint):
 def test_a_wide_bind_needs_keys_or_addresses(key, host):
     endpoint = f"tcp://{host}:5555"
     with pytest.raises(SettingsError, match=r"open to anybody.*linescan keys"):
-        Access().check("bind", endpoint)
-    Access().check("connect", endpoint)
-    Access(keys=key.parent).check("bind", endpoint)
-    Access(allow=("127.0.0.2",)).check("bind", endpoint)
+        SocketAccess().check("bind", endpoint)
+    SocketAccess().check("connect", endpoint)
+    SocketAccess(keys=key.parent).check("bind", endpoint)
+    SocketAccess(allow=("127.0.0.2",)).check("bind", endpoint)
 
 
 def test_wide_settings_exit_78_with_one_line(rig, monkeypatch):
@@ -54,7 +54,7 @@ def test_wide_settings_exit_78_with_one_line(rig, monkeypatch):
     assert "camera left" in result.stderr
     monkeypatch.setenv("LINESCAN_PUBLISH__BIND", "tcp://*:5556")
     with pytest.raises(SettingsError, match=r"publish\.keys"):
-        equip(load_settings(rig.configure()))
+        configure(load_settings(rig.configure()))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_wide_settings_exit_78_with_one_line(rig, monkeypatch):
 )
 def test_access_that_cannot_work_is_refused(rig, camera, cause):
     with pytest.raises(SettingsError, match=cause):
-        equip(load_settings(rig.configure(camera)))
+        configure(load_settings(rig.configure(camera)))
 
 
 def test_the_commands_make_keys_and_use_them_and_tell_no_secret(rig):

@@ -11,11 +11,11 @@ import pytest
 
 from linescan import Sender
 from linescan.core.errors import BackendError, LinkError, StoreError
-from linescan.daemon import station
+from linescan.daemon import camera_worker as station
 from linescan.daemon.daemon import Daemon
-from linescan.daemon.settings_file import load_settings
-from linescan.inference.compiled.chain import CompiledChain
-from linescan.outputs.store import FILE_NAME, StoreReader
+from linescan.inference.backends.compiled.chain import CompiledChain
+from linescan.settings.file import load_settings
+from linescan.store.store import FILE_NAME, StoreReader
 from tests.rig import control_parts, frame_parts, until
 from tests.toy import strip
 

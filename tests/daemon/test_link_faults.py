@@ -6,9 +6,9 @@ import pytest
 import zmq
 
 from linescan import Sender
-from linescan.acquire import connection
+from linescan.acquire.transport import connection
 from linescan.core.errors import LinkError
-from linescan.outputs import publisher
+from linescan.plant import publisher
 from tests.made_events import gap
 from tests.proxy import Proxy
 from tests.rig import ANY_PORT, PATIENCE, control_parts, frame_parts, until

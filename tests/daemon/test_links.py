@@ -10,9 +10,9 @@ import pytest
 import zmq
 
 from linescan import Sender
-from linescan.acquire import receiver
+from linescan.acquire.transport import receiver
 from linescan.core.errors import FrameError, LinkError
-from linescan.pipeline.stitcher import MAX_SKEW_LINES
+from linescan.pipeline.stitch.stitcher import MAX_SKEW_LINES
 from tests.rig import ANY_PORT, control_parts, frame_parts, until
 from tests.toy import strip
 

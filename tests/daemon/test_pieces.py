@@ -8,7 +8,7 @@ import cv2
 import pytest
 
 from linescan import Sender
-from linescan.outputs.store import FILE_NAME
+from linescan.store.store import FILE_NAME
 from tests.rig import control_parts, frame_parts, printed, until
 from tests.toy import strip
 

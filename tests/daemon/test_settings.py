@@ -1,8 +1,8 @@
 import pytest
 
 from linescan.core.errors import SettingsError
-from linescan.daemon.equipment import equip
-from linescan.daemon.settings_file import load_settings
+from linescan.settings.cameras import configure
+from linescan.settings.file import load_settings
 
 CAMERA = '[[cameras]]\nname = "left"\nbind = "tcp://127.0.0.1:5555"\nmodel = "rail"\n'
 
@@ -13,7 +13,7 @@ def load(tmp_path):
         (tmp_path / "linescan.toml").write_bytes(text.encode(encoding))
         settings = load_settings(tmp_path / "linescan.toml")
         if "own.onnx" not in text:
-            equip(settings)
+            configure(settings)
         return settings
 
     return load

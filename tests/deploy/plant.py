@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from linescan.acquire.sender import Sender
+from linescan.acquire.transport.sender import Sender
 from tests.deploy.shipped import DEPLOY
 from tests.rig import PATIENCE, Rig, until
 from tests.servers import Mosquitto, Server

@@ -9,10 +9,10 @@ import tomllib
 import pytest
 import yaml
 
-from linescan.acquire.keys import make_keys
+from linescan.acquire.transport.keys import make_keys
 from linescan.cli.app import BAD_SETTINGS
-from linescan.daemon.equipment import equip
-from linescan.daemon.settings_file import load_settings
+from linescan.settings.cameras import configure
+from linescan.settings.file import load_settings
 from tests.deploy.shipped import DEPLOY, passes, read_yaml
 from tests.rig import linescan
 
@@ -26,7 +26,7 @@ def loaded(path, monkeypatch, environment):
     for name, value in environment.items():
         monkeypatch.setenv(name, SECRETS.get(name, value))
     settings = load_settings(path)
-    equip(settings)
+    configure(settings)
     return settings
 
 

@@ -14,9 +14,10 @@ import zmq
 
 from linescan import Sender
 from linescan.core.errors import LinescanError
-from linescan.daemon import daemon, health
+from linescan.daemon import daemon
 from linescan.inference.scorer import Scorer
-from linescan.outputs.store import FILE_NAME, Store
+from linescan.store.store import FILE_NAME, Store
+from linescan.threads import health
 from tests.rig import by_id, control_parts, frame_parts, until
 from tests.toy import strip
 

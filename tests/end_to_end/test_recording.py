@@ -7,9 +7,9 @@ import pytest
 from mcap.reader import make_reader
 
 from linescan import Sender
-from linescan.acquire.recording import RecordingWriter
+from linescan.acquire.recording import recorder
+from linescan.acquire.recording.format import RecordingWriter
 from linescan.core.errors import InputError
-from linescan.outputs import recorder
 from tests.rig import frame_parts, linescan, printed, until, without
 from tests.toy import read_source, strip
 

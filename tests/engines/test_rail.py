@@ -8,8 +8,8 @@ from linescan.core.frame import USUAL_CHANNELS, Frame
 from linescan.core.geometry import Box, Span
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.still import defects_in
-from linescan.pipeline.tiler import network_input
+from linescan.offline.picture import defects_in
+from linescan.pipeline.tiles.tiler import network_input
 from linescan.training.plan import results_of
 from linescan.training.scoring import tally
 from linescan.training.simulated import example_of

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from linescan.inference import backends, scorer
+from linescan.inference import scorer
+from linescan.inference.backends import choice as backends
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from linescan.core.frame import USUAL_CHANNELS
-from linescan.core.shipped import shipped_models
 from linescan.core.spec import ModelSpec
-from linescan.inference.layers import Activation, Affine, Convolution, Pooling
+from linescan.files.shipped import shipped_models
+from linescan.inference.graph.layers import Activation, Affine, Convolution, Pooling
+from linescan.inference.graph.write_chain import IR_VERSION, OPSET, tile_network
 from linescan.inference.model import make_model
-from linescan.inference.write_chain import IR_VERSION, OPSET, tile_network
 
 SHIPPED = pytest.mark.parametrize("name", shipped_models())
 STANDARDISE = Affine(np.array([1 / 64]), np.array([-2.0]))

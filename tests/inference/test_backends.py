@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from linescan.core.errors import BackendError
-from linescan.inference import backends
-from linescan.inference.backends import choose_backend, why_unavailable
+from linescan.inference.backends import choice as backends
+from linescan.inference.backends.choice import choose_backend, why_unavailable
 from linescan.inference.engine import EngineOptions
 from linescan.inference.scorer import Scorer
 from tests.toy import spot_model
@@ -15,7 +15,8 @@ from tests.toy import spot_model
 WITHOUT_A_GPU = """
 import os, sys
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
-from linescan.inference.backends import BEST_FIRST, why_unavailable
+from linescan.inference.backends.choice import BEST_FIRST
+from linescan.inference.backends.choice import why_unavailable
 from linescan.inference.scorer import Scorer
 from tests.toy import spot_model
 print(Scorer(spot_model()).backend, *(name for name in BEST_FIRST if why_unavailable(name)))

@@ -10,18 +10,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from linescan.core.errors import BackendError
-from linescan.inference.compiled import chain, machine
-from linescan.inference.compiled.activations import activated
-from linescan.inference.compiled.code import Code
-from linescan.inference.compiled.machine import Processor, assembly, compiled
-from linescan.inference.compiled.products import products_of
-from linescan.inference.compiled.program import Program, stages_of
+from linescan.inference.backends.compiled import chain
+from linescan.inference.backends.compiled.activations import activated
+from linescan.inference.backends.compiled.products import products_of
+from linescan.inference.backends.compiled.program import Program, stages_of
 from linescan.inference.engine import EngineOptions
-from linescan.inference.layers import Activation, Pooling, size_after
+from linescan.inference.graph.layers import Activation, Pooling, size_after
+from linescan.inference.graph.read_chain import read_chain
+from linescan.inference.graph.rewrites import dense_form
 from linescan.inference.model import load_model
-from linescan.inference.read_chain import read_chain
-from linescan.inference.rewrites import dense_form
 from linescan.inference.scorer import Scorer
+from linescan.jit import machine
+from linescan.jit.code import Code
+from linescan.jit.machine import Processor, assembly, compiled
 from tests.inference.networks import (
     SHIPPED,
     STANDARDISE,

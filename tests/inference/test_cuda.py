@@ -6,14 +6,14 @@ from numpy.testing import assert_allclose
 from onnx import TensorProto
 
 from linescan.core.errors import BackendError
-from linescan.inference import tiles
+from linescan.inference.backends.gpu.graph import prepare
+from linescan.inference.backends.gpu.operators import OPERATORS
 from linescan.inference.engine import TOLERANCE, EngineOptions, Shape
-from linescan.inference.gpu.graph import prepare
-from linescan.inference.gpu.operators import OPERATORS
-from linescan.inference.layers import ELEMENTWISE, Activation
+from linescan.inference.graph import tiles
+from linescan.inference.graph.layers import ELEMENTWISE, Activation
+from linescan.inference.graph.write_chain import dense_network
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
-from linescan.inference.write_chain import dense_network
 from tests.inference.networks import (
     SHIPPED,
     STANDARDISE,

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from linescan.inference import backends, scorer
+from linescan.inference import scorer
+from linescan.inference.backends import choice as backends
 from linescan.inference.engine import LANES, EngineOptions
 from linescan.inference.model import save_model
 from tests.inference.networks import chain_model, rail_paper

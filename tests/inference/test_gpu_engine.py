@@ -10,13 +10,13 @@ from numpy.testing import assert_allclose
 
 from linescan.core.errors import BackendError
 from linescan.inference import scorer as scorer_module
-from linescan.inference import tiles
-from linescan.inference.backends import open_engine
+from linescan.inference.backends.choice import open_engine
+from linescan.inference.backends.gpu.runner import SLOTS
 from linescan.inference.engine import LANES, TOLERANCE, EngineOptions, Shape
-from linescan.inference.gpu.runner import SLOTS
-from linescan.inference.panels import cheapest_size
+from linescan.inference.graph import tiles
+from linescan.inference.graph.panels import cheapest_size
+from linescan.inference.graph.write_chain import dense_network
 from linescan.inference.scorer import Scorer
-from linescan.inference.write_chain import dense_network
 from tests.inference.networks import block_for, chain_model, plain_scores, rail_paper
 
 

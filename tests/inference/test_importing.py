@@ -8,7 +8,7 @@ from onnx import numpy_helper, parser
 
 from linescan.core.errors import ModelError
 from linescan.inference.engine import EngineOptions
-from linescan.inference.importing import Description, import_network
+from linescan.inference.importing.importer import Description, import_network
 from linescan.inference.scorer import Scorer
 
 TILE = 8

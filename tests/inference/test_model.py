@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from linescan.core.errors import ModelError
-from linescan.core.shipped import shipped_models
+from linescan.files.shipped import shipped_models
 from linescan.inference.model import load_model, save_model
 from tests.inference.networks import SHIPPED, chain_model, rail_paper
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from linescan.inference.layers import Activation, Affine, Convolution, Pooling
-from linescan.inference.read_chain import read_chain
-from linescan.inference.rewrites import dense_form, fold_scaling
-from linescan.inference.write_chain import tile_network
+from linescan.inference.graph.layers import Activation, Affine, Convolution, Pooling
+from linescan.inference.graph.read_chain import read_chain
+from linescan.inference.graph.rewrites import dense_form, fold_scaling
+from linescan.inference.graph.write_chain import tile_network
 from tests.inference.networks import HALVE, STANDARDISE, convolution, rail_paper, steel_paper
 
 

@@ -7,15 +7,15 @@ from onnx import helper
 
 from linescan.core.errors import BackendError, ModelError
 from linescan.inference import scorer as scorer_module
-from linescan.inference import tiles
-from linescan.inference.compiled import chain
-from linescan.inference.compiled.chain import CompiledChain
+from linescan.inference.backends.compiled import chain
+from linescan.inference.backends.compiled.chain import CompiledChain
 from linescan.inference.engine import TOLERANCE, EngineOptions
-from linescan.inference.layers import Activation, Affine, Pooling, size_after
+from linescan.inference.graph import tiles
+from linescan.inference.graph.layers import Activation, Affine, Pooling, size_after
+from linescan.inference.graph.write_chain import tile_network
 from linescan.inference.model import load_model, make_model
 from linescan.inference.probe import Probe
 from linescan.inference.scorer import Scorer
-from linescan.inference.write_chain import tile_network
 from tests.inference.networks import (
     SHIPPED,
     STANDARDISE,

@@ -8,17 +8,17 @@ import pytest
 
 from linescan.core.errors import BackendError
 from linescan.inference import scorer
+from linescan.inference.backends.gpu.lane import WARM_UP_RUNS
 from linescan.inference.engine import EngineOptions
-from linescan.inference.gpu.lane import WARM_UP_RUNS
 from linescan.inference.scorer import Scorer
 from tests.inference.fake_tensorrt import fake_tensorrt
 from tests.inference.networks import chain_model, rail_paper
 from tests.toy import spot_model
 
 NAME_PLANS = """
-from linescan.inference.gpu.graph import prepare
-from linescan.inference.gpu.plan_cache import plan_path
-from linescan.inference.write_chain import dense_network
+from linescan.inference.backends.gpu.graph import prepare
+from linescan.inference.backends.gpu.plan_cache import plan_path
+from linescan.inference.graph.write_chain import dense_network
 from tests.inference.networks import rail_paper
 names = [
     plan_path(None, prepare(dense_network(rail_paper(), 2), (1, 2, 32, 32), kind), "11", "GPU").name

@@ -4,9 +4,9 @@ import pytest
 
 from linescan.core.errors import BackendError
 from linescan.inference import scorer
+from linescan.inference.backends.gpu.graph import prepare
+from linescan.inference.backends.gpu.tensorrt_api import TensorRt
 from linescan.inference.engine import TOLERANCE, EngineOptions
-from linescan.inference.gpu.graph import prepare
-from linescan.inference.gpu.tensorrt_api import TensorRt
 from linescan.inference.model import load_model
 from tests.inference.fake_tensorrt import fake_tensorrt
 from tests.inference.networks import SHIPPED, dense_layer, graph_model

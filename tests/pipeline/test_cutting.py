@@ -9,8 +9,8 @@ from linescan.core.calibration import Calibration, Response
 from linescan.core.events import Gap
 from linescan.core.frame import Control
 from linescan.inference.scorer import Scorer
-from linescan.pipeline import findings
-from linescan.pipeline.tiler import network_input
+from linescan.pipeline.detect import findings
+from linescan.pipeline.tiles.tiler import network_input
 from tests.pipeline.scenes import STEEL, Scene, dark_model, noisy
 from tests.toy import Run, cut, frame, spot_model, strip
 
@@ -132,8 +132,8 @@ def troubled_scene(rng):
         top = (top if rng.random() < 0.3 else rng.integers(lines)) % lines
         stretch = slice(top, top + rng.choice([20, 63, 64, 200, 256, 700]))
         part, top = pixels[stretch, :, : rng.integers(1, 3)], stretch.stop
-        bed = noisy(scene.bed[stretch], rng)
-        part[:] = [part // 20, 255, part[0], bed, bed + STEEL // 2][kind]
+        background = noisy(scene.background[stretch], rng)
+        part[:] = [part // 20, 255, part[0], background, background + STEEL // 2][kind]
     return pixels
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from linescan.core.errors import BackendError
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.findings import ANNOUNCE_LINES
-from linescan.pipeline.still import defects_in
+from linescan.offline.picture import defects_in
+from linescan.pipeline.detect.findings import ANNOUNCE_LINES
 from tests.toy import SPOT, Run, cut, frame, spot_model, strip
 
 

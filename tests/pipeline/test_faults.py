@@ -7,8 +7,8 @@ import pytest
 
 from linescan.core.frame import Control
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.still import defects_in
-from tests.pipeline.scenes import BED, STEEL, Scene, dark_model, noisy
+from linescan.offline.picture import defects_in
+from tests.pipeline.scenes import BACKGROUND, STEEL, Scene, dark_model, noisy
 from tests.toy import Run, frame, spot_model
 
 REASONS = ["dark", "saturated", "frozen"]
@@ -69,9 +69,9 @@ def test_saturated_lines_are_scored():
     assert (run.finish().boxes, run.gaps) == ([(500, 1500, 0, 160)], [("saturated", 500, 1500)])
 
 
-def test_a_saturated_rail_head_over_a_dark_bed_is_a_gap(scorer):
+def test_a_saturated_rail_head_over_a_dark_background_is_a_gap(scorer):
     scene = Scene(width=1024)
-    scene.levels[1000:2000][scene.levels[1000:2000] > BED] = 300
+    scene.levels[1000:2000][scene.levels[1000:2000] > BACKGROUND] = 300
     assert Run(scorer).push(frame(scene.picture())).finish().gaps == [("saturated", 1000, 2000)]
 
 
@@ -81,7 +81,7 @@ def test_between_pieces_a_fault_is_idle(scorer, reason):
     run = Run(scorer).push(frame(pixels[:1000], piece="a"), Control("end"))
     run.push(frame(pixels[1000:], 1000)).finish()
     assert (run.total("lines"), run.events) == ({"inspected": 1000, "idle": 1000}, [])
-    assert run.mark.accounted == 2000
+    assert run.progress.accounted == 2000
 
 
 def test_sixteen_bits_are_judged_on_the_same_scale(scorer):

@@ -5,9 +5,9 @@ from linescan.core.calibration import Calibration, Response
 from linescan.core.errors import FrameError, InputError
 from linescan.core.geometry import Span
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.block import Cutter
-from linescan.pipeline.flat_field import FlatField
-from linescan.pipeline.survey import Sight
+from linescan.pipeline.surface.finder import LineStatus
+from linescan.pipeline.tiles.block import Cutter
+from linescan.pipeline.tiles.flat_field import FlatField
 from tests.toy import PLAIN, Run, cut, frame, spot_model, strip
 
 WIDTH = 80
@@ -21,7 +21,9 @@ def response(gain=1.0, dark=0.0, dead=()):
 
 def corrected(planes, spec, calibration, direction=1):
     cutter, lines = Cutter(spec, WIDTH, FlatField(calibration, spec, direction)), len(planes[0])
-    block = cutter.cut(Span(0, -(-lines // spec.cell)), np.stack(planes), Sight.of_sound(lines))
+    block = cutter.cut(
+        Span(0, -(-lines // spec.cell)), np.stack(planes), LineStatus.of_sound(lines)
+    )
     before, after = spec.margins
     return block.for_network[:, before:-after, before:-after].astype(int)
 

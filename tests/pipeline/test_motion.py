@@ -60,7 +60,7 @@ def test_a_coarse_encoder_is_not_taken_for_a_stop(scorer):
 
 def test_lines_that_ended_at_rest_are_not_lost_after_a_restart(scorer):
     run = Run(scorer).push(*travel((strip(64, 64), 16), (strip(64, 64), 0))).finish()
-    assert run.mark.accounted == 128
+    assert run.progress.accounted == 128
 
 
 def test_overspeed_is_one_gap_whose_lines_are_still_scored(scorer):

@@ -6,10 +6,10 @@ import pytest
 
 from linescan.core.errors import ModelError
 from linescan.core.spec import ModelSpec
-from linescan.inference.layers import Convolution
+from linescan.inference.graph.layers import Convolution
+from linescan.inference.graph.write_chain import tile_network
 from linescan.inference.model import make_model
 from linescan.inference.scorer import Scorer
-from linescan.inference.write_chain import tile_network
 from tests.toy import Run, frame, strip
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from linescan.core.errors import FrameError
 from linescan.core.frame import Control
-from linescan.core.mark import Mark
+from linescan.core.progress import Progress
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.stitcher import MAX_OPEN_STREAMS, MAX_SKEW_LINES
+from linescan.pipeline.stitch.stitcher import MAX_OPEN_STREAMS, MAX_SKEW_LINES
 from tests.toy import Run, frame, spot_model, strip
 
 BLANK = strip(100, 32)
@@ -105,17 +105,17 @@ def test_the_largest_line_numbers_stay_exact(grey):
 
 
 def test_a_new_process_reports_what_went_by_while_none_ran(grey):
-    recalled = Mark("s", restart=2, accounted=80, seen=100, piece="coil")
+    recalled = Progress("s", restart=2, accounted=80, seen=100, piece="coil")
     run = Run(grey, lambda stream: recalled).push(frame(BLANK, 500, piece="next")).finish()
     assert run.gaps == [("lost", 80, 500)]
     assert run.events[0].piece == "coil"
-    assert run.mark == Mark("s", 2, 600, 600, "next")
+    assert run.progress == Progress("s", 2, 600, 600, "next")
 
 
 def test_the_mark_stays_behind_a_defect_that_is_not_yet_told(grey):
     run = Run(grey).push(frame(strip(400, 32, spots=[(200, 400, 8, 16)])))
     run.inspector.flush()
-    assert (run.mark.accounted, run.mark.seen) == (200, 384)
+    assert (run.progress.accounted, run.progress.seen) == (200, 384)
 
 
 def test_end_waits_for_the_other_channel(red_blue):

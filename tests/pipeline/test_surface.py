@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from linescan.acquire.simulator import simulate_rail
+from linescan.core.camera import Camera
 from linescan.core.frame import Control
 from linescan.core.geometry import Span
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.inspector import Inspector
-from linescan.pipeline.report import Camera
-from linescan.pipeline.surface_log import EVENT_LINES
-from linescan.pipeline.survey import Survey
-from tests.pipeline.scenes import BED, STEEL, Scene, dark_model, noisy, surfaces
+from linescan.pipeline.pipeline import Pipeline
+from linescan.pipeline.surface.finder import SurfaceFinder
+from linescan.pipeline.surface.log import EVENT_LINES
+from tests.pipeline.scenes import BACKGROUND, STEEL, Scene, dark_model, noisy, surfaces
 from tests.toy import Run, cut, frame
 
 
@@ -29,9 +29,9 @@ def inspect(scorer, pixels, **camera):
 
 def survey_of(pixels):
     planes = np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))
-    survey = Survey(planes.shape[2], 0, finds_edges=True)
-    survey.advance(planes, 0, final=True)
-    return survey.sight(Span(0, len(pixels)))
+    finder = SurfaceFinder(planes.shape[2], 0, finds_edges=True)
+    finder.advance(planes, 0, final=True)
+    return finder.status(Span(0, len(pixels)))
 
 
 def is_all_inspected(pixels):
@@ -45,16 +45,16 @@ def test_the_edges_are_followed_closely_and_raise_nothing(scorer, sway, period, 
     pixels = scene.picture()
     run = inspect(scorer, pixels, decide="either")
     assert (run.boxes, run.gaps) == ([], [])
-    left, right = survey_of(pixels).beds.T
+    left, right = survey_of(pixels).backgrounds.T
     lost = np.concatenate([left - scene.left, scene.right - (pixels.shape[1] - right)])
     assert lost.min() >= 0
     assert lost.max() <= 6
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_stones_on_the_bed_are_not_surface(seed):
+def test_stones_on_the_background_are_not_surface(seed):
     scene = Scene(stones=600, seed=seed)
-    left, right = survey_of(scene.picture()).beds.T
+    left, right = survey_of(scene.picture()).backgrounds.T
     beyond = np.concatenate([scene.left - left, 640 - right - scene.right])
     assert (beyond > 2).mean() < 0.05
     assert (beyond < -6).mean() < 0.03
@@ -63,7 +63,7 @@ def test_stones_on_the_bed_are_not_surface(seed):
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize(("length", "depth"), [(4, 30), (12, 12), (80, 16), (60, 120), (300, 60)])
 @pytest.mark.parametrize("top", [0, 1003])
-def test_a_dark_defect_at_the_edge_is_not_taken_for_bed(scorer, top, length, depth, side):
+def test_a_dark_defect_at_the_edge_is_not_taken_for_background(scorer, top, length, depth, side):
     scene = Scene(sway=20, period=4000)
     scene.notch(range(top, top + length), depth, side)
     (defect,) = inspect(scorer, scene.picture()).defects
@@ -84,7 +84,7 @@ def test_a_crescent_cut_out_of_the_edge_is_seen(scorer, top, length):
 
 def test_an_event_stops_at_the_edge_though_its_cell_does_not():
     scene = Scene(sway=0)
-    scene.levels[1000:1100, 220:300] = BED
+    scene.levels[1000:1100, 220:300] = BACKGROUND
     run = inspect(Scorer(dark_model(stride=20, scale=5)), scene.picture())
     assert run.boxes == [pytest.approx((1000, 1100, 220, 300), abs=4)]
 
@@ -96,7 +96,7 @@ def test_both_rails_of_a_switch_are_inspected(scorer):
     assert surface.columns == pytest.approx((412, 950), abs=5)
 
 
-def test_surface_all_scores_the_bed_too(scorer):
+def test_surface_all_scores_the_background_too(scorer):
     run = inspect(scorer, Scene(sway=0).picture(), surface="all")
     assert (run.boxes, surfaces(run)) == ([(0, 3000, 0, 220), (0, 3000, 420, 640)], [])
 
@@ -127,7 +127,7 @@ def test_the_columns_inspected_are_recorded_at_a_bounded_rate(scorer):
 @pytest.mark.parametrize("stones", [0, 600])
 def test_a_surface_that_leaves_is_a_gap_and_its_ends_are_no_defects(scorer, stones):
     scene = Scene(stones=stones)
-    scene.levels[1005:2003] = scene.bed[1005:2003]
+    scene.levels[1005:2003] = scene.background[1005:2003]
     run = inspect(scorer, scene.picture())
     ((reason, *lines),) = run.gaps
     assert reason == "no_surface"
@@ -135,12 +135,14 @@ def test_a_surface_that_leaves_is_a_gap_and_its_ends_are_no_defects(scorer, ston
     assert 1005 - 32 <= lines[0] <= 1005 and 2003 <= lines[1] <= 2003 + 80
 
 
-def test_the_bed_is_remembered_between_pieces_and_not_between_streams(scorer):
+def test_the_background_is_remembered_between_pieces_and_not_between_streams(scorer):
     scene = Scene(lines=1000)
-    bed = noisy(scene.bed, scene.rng)
-    run = Run(scorer).push(frame(scene.picture(), piece="a"), Control("end"), frame(bed, 1000))
+    background = noisy(scene.background, scene.rng)
+    run = Run(scorer).push(
+        frame(scene.picture(), piece="a"), Control("end"), frame(background, 1000)
+    )
     assert run.finish().total("lines") == {"inspected": 1000, "idle": 1000}
-    assert run.push(frame(bed, stream="dim")).finish().total("lines")["inspected"] == 2000
+    assert run.push(frame(background, stream="dim")).finish().total("lines")["inspected"] == 2000
 
 
 def test_a_joint_is_an_event_and_no_gap(scorer):
@@ -187,7 +189,7 @@ def test_real_pictures_of_steel_alone_are_all_inspected(data):
 
 def test_a_pause_holds_back_nothing_of_steel_that_fills_the_picture(scorer):
     levels = np.full((100, 640), STEEL, np.float32)
-    levels[40:48, 80:88] = BED
+    levels[40:48, 80:88] = BACKGROUND
     run = Run(scorer).push(frame(noisy(levels, np.random.default_rng(0))))
     run.inspector.flush()
     assert run.boxes == [(40, 48, 80, 88)]
@@ -211,7 +213,7 @@ def test_memory_stays_level(scorer):
     scene = Scene(width=320, band=100)
     scene.levels[1000:1400] = 0
     frames, sizes = cut(scene.picture(), lambda: 500), []
-    inspector = Inspector(scorer, Camera(), lambda report: None)
+    inspector = Pipeline(scorer, Camera(), lambda report: None)
     tracemalloc.start()
     for _ in range(4):
         for each in frames * 5:

@@ -3,8 +3,8 @@ import pytest
 
 from linescan.core.spec import ThresholdSpec
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.correct import to_bytes
-from linescan.pipeline.threshold import background, detect, reach
+from linescan.pipeline.detect.threshold import background, detect, reach
+from linescan.pipeline.tiles.preprocess import to_bytes
 from tests.toy import Run, frame, spot_model, strip
 
 RED_BLUE = ("red", "blue")

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import pytest
 
+from linescan.core.camera import Camera
 from linescan.core.errors import BackendError, InputError
 from linescan.core.geometry import Box, Span
 from linescan.inference.engine import EngineOptions
 from linescan.inference.model import make_model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.report import Camera
 from linescan.training.evaluation.figures import figures_of
 from linescan.training.evaluation.gallery import galleries
 from linescan.training.evaluation.report import write_report

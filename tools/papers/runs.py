@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from linescan.core.files import write_atomically
 from linescan.core.frame import Bytes
+from linescan.files.atomic import write_atomically
 from linescan.training.descent import Descent, Schedule
 from linescan.training.patches import Indices
 

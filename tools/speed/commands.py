@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 import linescan
-from linescan.acquire.framing import Framing
-from linescan.acquire.pixel_formats import PIXEL_FORMATS
-from linescan.acquire.wire import Dialect, decode
-from linescan.pipeline.correct import planes_of
+from linescan.acquire.wire.framing import Framing
+from linescan.acquire.wire.messages import Dialect, decode
+from linescan.acquire.wire.pixel_formats import PIXEL_FORMATS
+from linescan.pipeline.tiles.preprocess import planes_of
 from speed import scenes
 
 

@@ -25,9 +25,9 @@ import psutil
 from linescan import Sender
 from linescan.console.live import LiveView
 from linescan.core.frame import Frame
-from linescan.outputs.query import Query
-from linescan.outputs.store import FILE_NAME, StoreReader
 from linescan.pipeline.report import Report
+from linescan.store.query import Query
+from linescan.store.store import FILE_NAME, StoreReader
 from speed import large_store, scenes
 from speed.running import camera, running
 

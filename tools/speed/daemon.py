@@ -13,7 +13,7 @@ import numpy as np
 import zmq
 
 from linescan import Sender
-from linescan.core.calibration import save_calibration
+from linescan.files.calibration import save_calibration
 from linescan.inference.model import load_model
 from speed import scenes
 from speed.running import camera, running

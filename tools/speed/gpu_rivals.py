@@ -5,10 +5,10 @@ from contextlib import contextmanager
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from linescan.inference.backends.gpu.cuda import torch_network
+from linescan.inference.backends.gpu.graph import prepare
 from linescan.inference.engine import Shape
-from linescan.inference.gpu.cuda import torch_network
-from linescan.inference.gpu.graph import prepare
-from linescan.inference.tiles import batched_network, softmax
+from linescan.inference.graph.tiles import batched_network, softmax
 
 
 @contextmanager

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from linescan.core.frame import Bytes, Scores
-from linescan.inference.backends import open_engine
+from linescan.inference.backends.choice import open_engine
 from linescan.inference.engine import EngineOptions
+from linescan.inference.graph.read_chain import NotAChainError, read_chain
+from linescan.inference.graph.rewrites import dense_form
+from linescan.inference.graph.write_chain import dense_network
 from linescan.inference.model import Model
-from linescan.inference.read_chain import NotAChainError, read_chain
-from linescan.inference.rewrites import dense_form
 from linescan.inference.scorer import Scorer, panel_shapes
-from linescan.inference.write_chain import dense_network
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from linescan.core.events import SCHEMA, Gap, Piece
 from linescan.core.geometry import Span
 from linescan.core.piece import Setup, Stretch
 from linescan.core.rules import ANY_DEFECT
-from linescan.outputs.pictures import to_png
-from linescan.outputs.store import Changes, Store
-from linescan.pipeline.report import timestamp
+from linescan.core.times import timestamp
+from linescan.export.pictures import to_png
+from linescan.store.store import Changes, Store
 
 DEFECTS, LARGE, SMALL = 1_000_000, 200_000, 1000
 LINES_APART = 150  # At 0.5 mm a line, the large coil is 15 km long.

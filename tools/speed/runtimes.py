@@ -16,20 +16,20 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from linescan.core.shipped import shipped_models
-from linescan.inference.compiled.chain import CompiledChain
-from linescan.inference.compiled.code import Code, Variable
-from linescan.inference.compiled.machine import compiled, host
-from linescan.inference.compiled.patch import SUMS
-from linescan.inference.compiled.program import stages_of
+from linescan.files.shipped import shipped_models
+from linescan.inference.backends.compiled.chain import CompiledChain
+from linescan.inference.backends.compiled.patch import SUMS
+from linescan.inference.backends.compiled.program import stages_of
+from linescan.inference.backends.gpu.graph import prepare
 from linescan.inference.engine import Shape
-from linescan.inference.gpu.graph import prepare
-from linescan.inference.layers import Convolution, size_after
+from linescan.inference.graph.layers import Convolution, size_after
+from linescan.inference.graph.panels import extent_of
+from linescan.inference.graph.read_chain import read_chain
+from linescan.inference.graph.rewrites import dense_form
+from linescan.inference.graph.write_chain import dense_network
 from linescan.inference.model import load_model
-from linescan.inference.panels import extent_of
-from linescan.inference.read_chain import read_chain
-from linescan.inference.rewrites import dense_form
-from linescan.inference.write_chain import dense_network
+from linescan.jit.code import Code, Variable
+from linescan.jit.machine import compiled, host
 from speed.baseline import in_onnx_runtime, in_openvino
 
 BLOCKS = ((64, 512), (256, 512), (256, 1024), (1024, 512))  # Lines and columns, in model pixels.
@@ -109,7 +109,7 @@ def _least_seconds(run, times):
 def _in_torch(graph):
     import torch
 
-    from linescan.inference.gpu.cuda import torch_network
+    from linescan.inference.backends.gpu.cuda import torch_network
 
     torch.set_num_threads(1)
     network = torch_network(graph, torch.device("cpu"))

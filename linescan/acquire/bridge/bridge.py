@@ -11,7 +11,7 @@ from linescan.acquire.bridge.encoder import Odometer
 from linescan.acquire.bridge.preparation import ENCODER_CHUNKS, Wishes, set_up
 from linescan.acquire.bridge.relay import Relay
 from linescan.acquire.bridge.uplink import Uplink, Warn
-from linescan.acquire.framing import Keys
+from linescan.acquire.wire.framing import Keys
 from linescan.core.errors import LinescanError, LinkError
 
 GRAB_SECONDS = 0.1

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linescan.acquire.framing import Keys
-from linescan.acquire.pixel_formats import PIXEL_FORMATS
+from linescan.acquire.wire.framing import Keys
+from linescan.acquire.wire.pixel_formats import PIXEL_FORMATS
 from linescan.core.errors import FrameError
 from linescan.core.frame import Bytes
 

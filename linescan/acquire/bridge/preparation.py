@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from linescan.acquire.bridge.device import Device
-from linescan.acquire.pixel_formats import PIXEL_FORMATS
-from linescan.acquire.receiver import MAX_FRAME_BYTES
+from linescan.acquire.transport.receiver import MAX_FRAME_BYTES
+from linescan.acquire.wire.pixel_formats import PIXEL_FORMATS
 from linescan.core.errors import LinkError, SettingsError
 from linescan.core.frame import MAX_WIDTH, Channel
 
@@ -27,7 +27,7 @@ class Wishes(NamedTuple):
     piece: str | None = None
 
 
-class Setup(NamedTuple):
+class DeviceSetup(NamedTuple):
     pixel_format: str
     width: int
     frame_lines: int
@@ -35,7 +35,7 @@ class Setup(NamedTuple):
     encoder_chunk: str | None
 
 
-def set_up(device: Device, wishes: Wishes) -> Setup:
+def set_up(device: Device, wishes: Wishes) -> DeviceSetup:
     for feature in wishes.features:
         name, equals, value = feature.partition("=")
         try:
@@ -55,7 +55,7 @@ def set_up(device: Device, wishes: Wishes) -> Setup:
             f"frames of {width} x {lines} px are too large; the limits are {limits}"
         )
     chunk = _enable_chunk(device, wishes.encoder.chunk) if wishes.encoder else None
-    return Setup(pixel_format, width, max(lines, 1), _is_triggered(device), chunk)
+    return DeviceSetup(pixel_format, width, max(lines, 1), _is_triggered(device), chunk)
 
 
 def _pixel_format(device: Device, channel: Channel | None) -> str:

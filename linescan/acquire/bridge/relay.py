@@ -7,7 +7,7 @@ from linescan.acquire.bridge.clock import CameraClock
 from linescan.acquire.bridge.encoder import Odometer, Reading
 from linescan.acquire.bridge.grab import Grab, Incomplete, fresh_lines
 from linescan.acquire.bridge.uplink import PATIENCE_SECONDS, Uplink, Warn
-from linescan.acquire.framing import Keys
+from linescan.acquire.wire.framing import Keys
 from linescan.core.errors import FrameError
 from linescan.core.frame import Bytes
 

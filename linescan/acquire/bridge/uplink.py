@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from linescan.acquire.framing import Keys
-from linescan.acquire.sender import Sender
-from linescan.acquire.wire import Part
+from linescan.acquire.transport.sender import Sender
+from linescan.acquire.wire.framing import Keys
+from linescan.acquire.wire.messages import Part
 from linescan.core.frame import Bytes
 
 PATIENCE_SECONDS = 0.5

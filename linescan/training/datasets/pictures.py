@@ -11,7 +11,7 @@ import numpy as np
 
 from linescan.acquire.images import read_image
 from linescan.core.frame import USUAL_CHANNELS, Bytes
-from linescan.pipeline.correct import planes_of, to_bytes
+from linescan.pipeline.tiles.preprocess import planes_of, to_bytes
 from linescan.training.example import Example
 
 EMPTY_GREEN = 0.05  # Of the weaker other channel. JPEG leaks a little colour into it.

@@ -13,10 +13,10 @@ from linescan.core.errors import InputError
 from linescan.core.events import Defect
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Box, Span
-from linescan.outputs.pictures import box_in_picture
-from linescan.outputs.query import Query
-from linescan.outputs.store import FILE_NAME, StoreReader
+from linescan.export.pictures import box_in_picture
 from linescan.pipeline.segment import PICTURE_MARGIN
+from linescan.store.query import Query
+from linescan.store.store import FILE_NAME, StoreReader
 from linescan.training.datasets.names import means_clean
 from linescan.training.example import Example, Label
 from linescan.training.progress import progress

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from linescan.core.errors import InputError
-from linescan.core.files import write_atomically
+from linescan.files.atomic import write_atomically
 from linescan.training.evaluation.figures import CLEAN, MOST_AREA_RATIO, Figures
 from linescan.training.evaluation.gallery import galleries
 from linescan.training.evaluation.trial import Trial

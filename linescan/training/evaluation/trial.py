@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from linescan.core.camera import Camera
 from linescan.core.errors import BackendError, FrameError, InputError
 from linescan.core.events import Defect, Gap, GapReason
 from linescan.core.frame import Bytes, Scores
 from linescan.inference.engine import EngineOptions
 from linescan.inference.model import Model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.report import Camera
-from linescan.pipeline.still import events_in
+from linescan.offline.picture import events_in
 from linescan.training.example import Example
 from linescan.training.progress import progress
 from linescan.training.scoring import Result, match

@@ -18,8 +18,8 @@ from linescan.core.frame import Bytes
 from linescan.core.spec import ModelSpec, Normalisation
 from linescan.inference.model import Model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.correct import normalise
-from linescan.pipeline.still import defects_in
+from linescan.offline.picture import defects_in
+from linescan.pipeline.tiles.preprocess import normalise
 from linescan.training.autoencoder import Autoencoder, patches_of
 from linescan.training.descent import UNITS, Activation, Count, Descent, Natural, Positive, Schedule
 from linescan.training.example import Example

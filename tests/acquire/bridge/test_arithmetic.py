@@ -7,8 +7,8 @@ from linescan.acquire.bridge.blocks import Blocks
 from linescan.acquire.bridge.clock import CameraClock
 from linescan.acquire.bridge.encoder import Odometer, Reading
 from linescan.acquire.bridge.grab import Grab, fresh_lines
-from linescan.acquire.framing import Framing
-from linescan.acquire.wire import Dialect, decode
+from linescan.acquire.wire.framing import Framing
+from linescan.acquire.wire.messages import Dialect, decode
 from linescan.core.errors import FrameError
 
 MS = 1_000_000

@@ -10,16 +10,16 @@ import torch
 from linescan.acquire.simulator import Look, simulate_rail
 from linescan.core.errors import InputError
 from linescan.core.geometry import Box, Span
+from linescan.inference.backends.gpu.cuda import torch_network
+from linescan.inference.backends.gpu.graph import prepare
 from linescan.inference.engine import Shape
-from linescan.inference.gpu.cuda import torch_network
-from linescan.inference.gpu.graph import prepare
+from linescan.inference.graph.read_chain import read_chain
+from linescan.inference.graph.rewrites import dense_form
+from linescan.inference.graph.write_chain import dense_network
 from linescan.inference.model import load_model, save_model
-from linescan.inference.read_chain import read_chain
-from linescan.inference.rewrites import dense_form
 from linescan.inference.scorer import Scorer
-from linescan.inference.write_chain import dense_network
-from linescan.pipeline.still import defects_in
-from linescan.pipeline.tiler import network_input
+from linescan.offline.picture import defects_in
+from linescan.pipeline.tiles.tiler import network_input
 from linescan.training.example import Example
 from linescan.training.export import model_of
 from linescan.training.methods.clean_only import Recipe, train

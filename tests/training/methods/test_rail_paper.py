@@ -3,8 +3,8 @@ import pytest
 from msgspec.structs import replace
 
 from linescan.core.errors import InputError, ModelError
+from linescan.inference.graph.read_chain import read_chain
 from linescan.inference.model import load_model
-from linescan.inference.read_chain import read_chain
 from linescan.training.example import Example
 from linescan.training.methods import rail_paper
 from linescan.training.methods.rail_paper import Recipe, augmented, false_scores, train

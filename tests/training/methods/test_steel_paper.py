@@ -6,8 +6,8 @@ from torch import nn
 
 from linescan.core.errors import InputError
 from linescan.core.geometry import Box, Span
+from linescan.inference.graph.read_chain import read_chain
 from linescan.inference.model import load_model
-from linescan.inference.read_chain import read_chain
 from linescan.training.example import Example, Label
 from linescan.training.methods.steel_paper import Recipe, train
 from linescan.training.methods.steel_paper.network import initial_network

@@ -10,7 +10,7 @@ from linescan.core.errors import FrameError, InputError
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Box, Span
 from linescan.core.spec import ModelSpec
-from linescan.pipeline.correct import planes_of, shrink
+from linescan.pipeline.tiles.preprocess import planes_of, shrink
 from linescan.training.example import Example, Label
 
 IGNORED = 255  # Near a defect's edge a tile may say either: boxes are loose, and outlines differ.

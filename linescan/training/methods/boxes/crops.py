@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Box
 from linescan.core.spec import ModelSpec
-from linescan.pipeline.correct import normalise
+from linescan.pipeline.tiles.preprocess import normalise
 from linescan.training.augment import Augmenter, View
 from linescan.training.methods.boxes.canvas import IGNORED, Canvas
 from linescan.training.methods.boxes.recipe import Recipe

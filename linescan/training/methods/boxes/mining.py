@@ -11,7 +11,7 @@ from torch import nn
 
 from linescan.core.frame import Scores
 from linescan.core.spec import ModelSpec
-from linescan.pipeline.correct import normalise, pad
+from linescan.pipeline.tiles.preprocess import normalise, pad
 from linescan.training.methods.boxes.canvas import Canvas
 from linescan.training.methods.boxes.crops import Hard, Mark, Place
 from linescan.training.methods.boxes.loss import alarm_logits
@@ -34,7 +34,7 @@ def mine(
     places: list[tuple[float, Place]] = []
     marks: list[tuple[float, Mark]] = []
     network.eval()
-    for index in order[searched]:
+    for index in order[searched].tolist():
         alarm = _alarm_map(network, canvases[index], spec)
         places += _false_peaks(alarm, canvases[index], spec, most)
         marks += _doubts(alarm, canvases[index], spec)

@@ -12,7 +12,7 @@ from torch import nn
 from linescan.core.errors import InputError
 from linescan.core.spec import ModelSpec
 from linescan.inference.model import Model
-from linescan.pipeline.correct import planes_of
+from linescan.pipeline.tiles.preprocess import planes_of
 from linescan.training.example import Example
 from linescan.training.export import export
 from linescan.training.fit import fit, training_device

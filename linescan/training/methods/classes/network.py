@@ -9,10 +9,10 @@ from torch.nn.utils import parametrize
 
 from linescan.core.errors import ModelError
 from linescan.core.spec import ModelSpec
-from linescan.inference.layers import Convolution, Pooling
+from linescan.inference.graph.layers import Convolution, Pooling
+from linescan.inference.graph.read_chain import NotAChainError, read_chain
+from linescan.inference.graph.write_chain import tile_network
 from linescan.inference.model import Model
-from linescan.inference.read_chain import NotAChainError, read_chain
-from linescan.inference.write_chain import tile_network
 from linescan.training.networks import Layers, field_of, network_from, step_of, strided_network
 
 BRIGHTNESS_SHARE = 0.1

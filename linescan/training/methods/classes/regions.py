@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from linescan.core.spec import ModelSpec
 from linescan.inference.model import Model
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.tiler import network_input
+from linescan.pipeline.tiles.tiler import network_input
 from linescan.training.example import Example, Label
 from linescan.training.patches import Points, point_in
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from linescan.core.frame import Bytes
 from linescan.core.spec import ModelSpec
-from linescan.pipeline.correct import normalise
+from linescan.pipeline.tiles.preprocess import normalise
 from linescan.training.methods.classes.recipe import Recipe
 from linescan.training.methods.classes.regions import Region
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from linescan.core.frame import Scores
-from linescan.inference.layers import Activation, Convolution, Layer, Weights
+from linescan.inference.graph.layers import Activation, Convolution, Layer, Weights
 from linescan.training.methods.clean_only.texture import with_varied_exposure
 
 SAMPLE = 16_000  # Tiles that a fit takes at random.

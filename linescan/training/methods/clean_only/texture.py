@@ -13,10 +13,10 @@ from numpy.random import Generator
 
 from linescan.core.frame import Scores
 from linescan.core.spec import ModelSpec
-from linescan.inference.cpu import CpuEngine
-from linescan.inference.layers import Activation, Convolution, Layer, Pair, Pooling, Weights
-from linescan.inference.write_chain import dense_network
-from linescan.pipeline.tiler import network_input
+from linescan.inference.backends.onnx_runtime import CpuEngine
+from linescan.inference.graph.layers import Activation, Convolution, Layer, Pair, Pooling, Weights
+from linescan.inference.graph.write_chain import dense_network
+from linescan.pipeline.tiles.tiler import network_input
 from linescan.training.example import Example
 from linescan.training.progress import progress
 

@@ -10,7 +10,7 @@ from linescan.core.frame import Bytes
 from linescan.core.geometry import Box
 from linescan.core.spec import ModelSpec
 from linescan.training.example import Example
-from linescan.training.patches import Indices, Surface, centre, point_in
+from linescan.training.patches import Indices, PatchSource, centre, point_in
 
 TURNS = 6  # A tile as it is, three rotations and two flips.
 NARROWEST_CLEAN_BAND = 8  # Model pixels.
@@ -39,7 +39,7 @@ def samples_of(
     """For each picture, and each clean band beside boxes, the samples that it offers."""
     pictures = []
     for index, example in enumerate(examples):
-        surface = Surface(example, spec, index)
+        surface = PatchSource(example, spec, index)
         plane = surface.planes[0]
         names = [example.picture_class or label.name for label in surface.labels]
         defects = [

@@ -1,0 +1,1 @@
+"""Keep a camera's messages for replay: see docs/recording.md."""

@@ -1,0 +1,1 @@
+"""Frames and control messages as bytes, with no I/O: see docs/frames.md."""

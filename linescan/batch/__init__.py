@@ -1,1 +1,0 @@
-"""Inspect many files: in this process, or spread over a cluster."""

@@ -1,0 +1,11 @@
+"""How far a stream has been dealt with. Stored with the events, it outlives the daemon."""
+
+import msgspec
+
+
+class Progress(msgspec.Struct, frozen=True):
+    stream: str
+    restart: int  # How often this stream's line counter has stepped back.
+    accounted: int  # Every line before this is in an event, or needs none.
+    seen: int  # A frame that starts before this is a restart.
+    piece: str | None = None  # The piece that was open.

@@ -1,0 +1,1 @@
+"""Events, pictures, maps and reports, for people and other programs."""

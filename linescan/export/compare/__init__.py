@@ -1,0 +1,1 @@
+"""Compare two runs over one track."""

@@ -1,0 +1,138 @@
+"""Run a network on a GPU, in a few fixed shapes, with copies that overlap the arithmetic.
+
+Panels take turns on two streams, so one is copied while the other is scored. Each has a slot of
+pinned memory to itself, so the host need not wait until it has queued them all.
+"""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import onnx
+import torch
+
+from linescan.core.errors import BackendError
+from linescan.core.frame import Bytes, Scores
+from linescan.inference.backends.gpu.graph import shapes_in
+from linescan.inference.backends.gpu.lane import QUEUEING, Lane, Loader
+from linescan.inference.engine import LANES
+from linescan.inference.graph.write_chain import INPUT, OUTPUT
+
+SLOTS = 16  # The panels that are queued before a wait. The pipeline's blocks seldom have more.
+
+# Building and freeing wait for the whole device, which would break a capture in another thread.
+_OPENING = threading.Lock()
+
+
+class _Slot(NamedTuple):
+    pixels: torch.Tensor
+    logits: torch.Tensor
+    # A slot keeps to one stream, so what a failed call left queued cannot land on a later result.
+    lane: Lane
+
+
+class GpuEngine:
+    """Any thread may call it, one at a time. `graphs` come from `prepare`, one for each shape."""
+
+    def __init__(self, graphs: Sequence[onnx.ModelProto], load: Loader, device: int) -> None:
+        if device not in range(count := torch.cuda.device_count()):
+            raise BackendError(f"there is no GPU {device}; this host has {count}, counted from 0")
+        self._device = torch.device("cuda", device)
+        with _OPENING, self._on_device():
+            self._streams = [torch.cuda.Stream(self._device) for _ in range(LANES)]  # type: ignore[no-untyped-call]
+            # Waiting on a stream spins a core, which the other cameras need. This sleeps.
+            self._done = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+            with torch.cuda.stream(self._streams[0]):
+                self._slots = self._open(graphs, load)
+
+    def run(self, pixels: Bytes) -> Scores:
+        return next(self.run_all([pixels]))
+
+    def run_all(self, panels: Sequence[Bytes]) -> Iterator[Scores]:
+        if not self._slots:
+            raise BackendError("the engine is closed")
+        for start in range(0, len(panels), SLOTS):
+            with self._on_device():
+                slots = [self._queue(*each) for each in enumerate(panels[start : start + SLOTS])]
+                self._wait()
+            yield from (slot.logits.numpy() for slot in slots)
+
+    def pinned_panels(self) -> list[Bytes]:
+        """The slots, in the largest shape. `run_all` takes these with no copy on the host."""
+        return [slot.pixels.numpy() for slot in self._slots[max(self._slots, key=math.prod)]]
+
+    def close(self) -> None:
+        if not self._slots:
+            return
+        # After a fault every CUDA call fails, and `run` has already said why.
+        with _OPENING, suppress(BackendError), self._on_device():
+            try:
+                for stream in self._streams:
+                    stream.synchronize()
+                for lane in {slot.lane for slots in self._slots.values() for slot in slots}:
+                    lane.close()
+            finally:
+                self._slots.clear()
+
+    def _open(
+        self, graphs: Sequence[onnx.ModelProto], load: Loader
+    ) -> dict[tuple[int, ...], list[_Slot]]:
+        """Give the slots of each shape, smallest first. All shapes share their memory."""
+        shapes = [shapes_in(graph) for graph in graphs]
+        pixels = _pinned([each[INPUT] for each in shapes], torch.uint8)
+        logits = _pinned([each[OUTPUT] for each in shapes], torch.float32)
+        slots = {}
+        for graph, each in zip(graphs, shapes, strict=True):
+            source, target, bind = each[INPUT], each[OUTPUT], load(graph, self._device)
+            lanes = [Lane(bind, source, target, stream) for stream in self._streams]
+            slots[source] = [
+                _Slot(_as(pixels[index], source), _as(logits[index], target), lanes[index % LANES])
+                for index in range(SLOTS)
+            ]
+        return {shape: slots[shape] for shape in sorted(slots, key=math.prod)}
+
+    def _queue(self, index: int, pixels: Bytes) -> _Slot:
+        shape = next((shape for shape in self._slots if _fits(pixels.shape, shape)), None)
+        if shape is None:
+            raise BackendError(f"an engine opened for {[*self._slots]} cannot take {pixels.shape}")
+        slot = self._slots[shape][index]
+        # NumPy skips a copy of an array onto itself.
+        slot.pixels.numpy()[tuple(map(slice, pixels.shape))] = pixels
+        slot.lane.queue(slot.pixels, slot.logits)
+        return slot
+
+    def _wait(self) -> None:
+        first, *others = self._streams
+        with QUEUEING:
+            for stream in others:
+                first.wait_stream(stream)
+            self._done.record(first)
+        self._done.synchronize()
+
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        """The current device belongs to the thread, so every call sets it."""
+        try:
+            with torch.cuda.device(self._device):
+                yield
+        except RuntimeError as error:  # All of torch's CUDA errors, running out of memory too.
+            # A refused launch also spoils the capture around it; the refusal is the cause.
+            cause = error.__context__ if isinstance(error.__context__, BackendError) else error
+            summary = str(cause).partition("\n")[0]  # The rest is advice on debugging.
+            raise BackendError(f"GPU {self._device.index} failed: {summary}") from error
+
+
+def _pinned(shapes: list[tuple[int, ...]], dtype: torch.dtype) -> torch.Tensor:
+    return torch.zeros((SLOTS, max(map(math.prod, shapes))), dtype=dtype, pin_memory=True)
+
+
+def _as(memory: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    """A view with no gaps, which one transfer can copy."""
+    return memory[: math.prod(shape)].view(shape)
+
+
+def _fits(given: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    same_channels = given[1] == shape[1]
+    return same_channels and all(extent <= most for extent, most in zip(given, shape, strict=True))

@@ -1,0 +1,36 @@
+"""The `cpu` backend for any graph that is not compiled: ONNX Runtime."""
+
+import numpy as np
+import onnx
+
+from linescan.core.errors import BackendError
+from linescan.core.frame import Bytes, Scores
+from linescan.inference.graph.write_chain import INPUT
+
+
+class CpuEngine:
+    def __init__(self, graph: onnx.ModelProto, threads: int = 1) -> None:
+        import onnxruntime  # It takes 0.1 s and 40 MB, which a compiled chain does not need.
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # Errors arrive as exceptions.
+        # A plan would be kept for every shape of block, and live input has many shapes.
+        options.enable_mem_pattern = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(
+                graph.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise BackendError(f"ONNX Runtime cannot load the network: {error}") from error
+
+    def run(self, pixels: Bytes) -> Scores:
+        try:
+            logits: Scores = self._session.run(None, {INPUT: np.ascontiguousarray(pixels)})[0]
+        except Exception as error:
+            raise BackendError(f"ONNX Runtime failed: {error}") from error
+        return logits
+
+    def close(self) -> None:
+        del self._session

@@ -1,0 +1,1 @@
+"""Turn a user's ONNX classifier into a model."""

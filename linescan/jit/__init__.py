@@ -1,0 +1,1 @@
+"""Write a function in LLVM IR, and turn it into machine code."""

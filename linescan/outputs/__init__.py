@@ -1,1 +1,0 @@
-"""Where events go: the store and the publisher."""

@@ -1,0 +1,1 @@
+"""From defects to verdicts, with no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""Periodic marks: see docs/periodic-marks.md."""

@@ -1,0 +1,106 @@
+"""What the two detectors make of each cell of a block."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from linescan.core.errors import BackendError
+from linescan.core.frame import Bytes, Scores
+from linescan.core.geometry import Span
+from linescan.core.spec import ModelSpec
+from linescan.inference.scorer import Scorer
+from linescan.pipeline.detect.threshold import detect
+from linescan.pipeline.tiles.block import Block, Columns
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True)
+class Cells:
+    """Arrays of [rows, cells]."""
+
+    rows: Span
+    side: int  # Of a cell, in sensor pixels.
+    columns: Columns  # Of each row's surface.
+    votes: Scores  # One such array of probabilities for each defect class.
+    score: Scores
+    cnn: Mask
+    threshold: Mask
+
+    def part(self, rows: Span) -> Cells:
+        chosen = slice(rows.start - self.rows.start, rows.stop - self.rows.start)
+        return Cells(
+            rows,
+            self.side,
+            self.columns[chosen],
+            self.votes[:, chosen],
+            self.score[chosen],
+            self.cnn[chosen],
+            self.threshold[chosen],
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Rows in which the backend left at least one cell unscored."""
+
+    rows: Mask
+    cause: str
+
+
+def judge(block: Block, scorer: Scorer) -> tuple[list[Cells], Failure | None]:
+    """Give the cells as they bear on defects and, if the model knows any, on nuisances."""
+    spec, surface, scored = block.spec, block.surface, block.cells.slice
+    threshold = np.zeros(surface.shape, np.bool_)
+    votes = np.zeros((len(spec.defect_classes), *surface.shape), np.float32)
+    cause = f"backend {scorer.backend} gave scores that are not numbers"
+    if block.cells.length:
+        hits = detect(block.for_threshold, spec.channels, spec.detector, spec.stride)
+        threshold[:, scored] = _any_in_cell(hits, spec.stride)
+        try:
+            probabilities = scorer.score(block.for_network, block.rows.start)
+            for vote, name in zip(votes, spec.defect_classes, strict=True):
+                vote[:, scored] = probabilities[spec.classes.index(name)]
+        except BackendError as error:
+            cause, votes[:] = str(error), np.nan
+    failure = None
+    if np.isnan(votes).any():
+        unscored = np.isnan(votes).any(axis=0) & surface
+        failure = Failure(unscored.any(axis=1), cause) if unscored.any() else None
+        votes, surface = np.nan_to_num(votes), surface & ~unscored
+    threshold &= block.surface
+    score = _score(votes, spec)
+    if not spec.nuisance:
+        return [_cells(block, votes, score, threshold, surface)], failure
+    # Each cell goes to one kind, so that a defect beside a joint stays a defect of its own. It
+    # takes its whole score along, or one that is torn between the kinds would raise neither.
+    harmless = np.isin(spec.defect_classes, spec.nuisance)[:, None, None]
+    of_defects, of_nuisances = votes * ~harmless, votes * harmless
+    is_nuisance = _score(of_nuisances, spec) > _score(of_defects, spec)
+    is_nuisance &= score >= _least_flagged(spec)
+    return [
+        _cells(block, of_defects, score, threshold & ~is_nuisance, surface & ~is_nuisance),
+        _cells(block, of_nuisances, score, threshold & is_nuisance, surface & is_nuisance),
+    ], failure
+
+
+def _cells(block: Block, votes: Scores, score: Scores, threshold: Mask, allowed: Mask) -> Cells:
+    cnn = allowed & (score >= _least_flagged(block.spec))
+    return Cells(block.rows, block.spec.cell, block.columns, votes, score, cnn, threshold)
+
+
+def _score(votes: Scores, spec: ModelSpec) -> Scores:
+    # With no clean class every tile is a defect, and all that is in doubt is its class.
+    return cast(Scores, votes.sum(axis=0) if spec.clean else votes.max(axis=0))
+
+
+def _least_flagged(spec: ModelSpec) -> float:
+    return spec.extent_threshold if spec.clean else 0
+
+
+def _any_in_cell(hits: Bytes, stride: int) -> Mask:
+    spread = cv2.dilate(hits, np.ones((1, stride), np.uint8), anchor=(0, 0))
+    return spread[:, ::stride] > 0

@@ -1,0 +1,127 @@
+"""Join neighbouring flagged cells into groups, across any seam between blocks.
+
+A group closes when no cell still to come can touch it. Its figures are maxima and sums of
+integers, so they do not depend on where the blocks were cut.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from linescan.pipeline.detect.cells import Cells, Mask
+
+SCORE_STEPS = 10_000
+
+Integers = NDArray[np.int64]
+
+# The rows of `Groups.maxima`. A minimum is kept as the maximum of its negative.
+_FIRST, _BOTTOM, _LEFT, _RIGHT, _PEAK, _THRESHOLD = range(6)
+
+
+@dataclass(frozen=True, slots=True)
+class Groups:
+    """A table with a column for each group: a noisy detector makes thousands in one block."""
+
+    maxima: Integers
+    votes: Integers  # For each defect class, its probability summed over the group's cells.
+
+    def __len__(self) -> int:
+        return int(self.maxima.shape[1])
+
+    def __getitem__(self, chosen: NDArray[Any]) -> Groups:
+        return Groups(self.maxima[:, chosen], self.votes[:, chosen])
+
+    @property
+    def first(self) -> Integers:
+        """The number, in reading order, of each group's first cell. It names the group."""
+        return -self.maxima[_FIRST, :]
+
+    @property
+    def extent(self) -> Integers:
+        """The last row, first column and the column after the last, of each group."""
+        return np.stack([self.maxima[_BOTTOM], -self.maxima[_LEFT], self.maxima[_RIGHT]])
+
+    @property
+    def peak(self) -> NDArray[np.float64]:
+        return self.maxima[_PEAK, :] / SCORE_STEPS
+
+    @property
+    def seen_by_threshold(self) -> Mask:
+        return self.maxima[_THRESHOLD, :] > 0
+
+
+class Joiner:
+    def __init__(self, cells_per_row: int, classes: int) -> None:
+        self._none = Groups(np.empty((6, 0), np.int64), np.empty((classes, 0), np.int64))
+        self.open = self._none
+        # For each group that was open before the last push: its name then, and its name now.
+        self.renamed = np.empty((2, 0), np.int64)
+        self._owners = np.full(cells_per_row, -1)  # Of the last row's cells: indices into `open`.
+
+    def push(self, cells: Cells, flagged: Mask) -> Groups:
+        """Take the next rows, and return the groups that they close."""
+        places = np.flatnonzero(flagged)
+        if not len(places):
+            return self.finish()
+        carried = self._owners >= 0
+        canvas = np.vstack([carried, flagged]).view(np.uint8)
+        count, labelled = cv2.connectedComponents(canvas, connectivity=8, ltype=cv2.CV_32S)
+        labels = np.asarray(labelled, np.int32)
+        roots, of_open = _unite(count, labels[0][carried], self._owners[carried], len(self.open))
+        of_cells = roots[labels[1:].ravel()[places]]
+        names, member_of = np.unique(np.concatenate([of_open, of_cells]), return_inverse=True)
+        groups = _combine([self.open, _single_cells(cells, places)], member_of, len(names))
+        self.renamed = np.stack([self.open.first, groups.first[member_of[: len(of_open)]]])
+
+        in_last_row = np.searchsorted(names, roots[labels[-1][flagged[-1]]])
+        still_open, owners = np.unique(in_last_row, return_inverse=True)
+        self._owners.fill(-1)
+        self._owners[flagged[-1]] = owners
+        self.open = groups[still_open]
+        return groups[np.delete(np.arange(len(groups)), still_open)]
+
+    def finish(self) -> Groups:
+        closed, self.open = self.open, self._none
+        self.renamed = self.renamed[:, :0]
+        self._owners.fill(-1)
+        return closed
+
+
+def _unite(
+    count: int, labels: NDArray[Any], owners: Integers, groups: int
+) -> tuple[Integers, Integers]:
+    """Give one root to labels that are joined through earlier rows, which the canvas lacks."""
+    roots = np.arange(count)
+    while True:
+        of_groups = np.full(groups, count)
+        np.minimum.at(of_groups, owners, roots[labels])
+        if np.array_equal(roots[labels], of_groups[owners]):
+            return roots, of_groups
+        np.minimum.at(roots, labels, of_groups[owners])
+
+
+def _single_cells(cells: Cells, places: Integers) -> Groups:
+    width = cells.score.shape[1]
+    row, cell = np.divmod(places, width)
+    first, peak = places + cells.rows.start * width, _steps(cells.score[row, cell])
+    left = np.maximum(cell * cells.side, cells.columns[row, 0])
+    right = np.minimum((cell + 1) * cells.side, cells.columns[row, 1])
+    maxima = [-first, row + cells.rows.start, -left, right, peak, cells.threshold[row, cell]]
+    return Groups(np.stack(maxima), _steps(cells.votes[:, row, cell]))
+
+
+def _steps(probabilities: NDArray[np.float32]) -> Integers:
+    return np.rint(probabilities * SCORE_STEPS).astype(np.int64)
+
+
+def _combine(parts: list[Groups], member_of: Integers, count: int) -> Groups:
+    order = np.argsort(member_of, kind="stable")
+    starts = np.searchsorted(member_of[order], np.arange(count))
+    maxima = np.hstack([part.maxima for part in parts])[:, order]
+    votes = np.hstack([part.votes for part in parts])[:, order]
+    return Groups(
+        np.maximum.reduceat(maxima, starts, axis=1), np.add.reduceat(votes, starts, axis=1)
+    )

@@ -1,0 +1,1 @@
+"""Find which lines and columns there are to inspect."""

@@ -1,0 +1,110 @@
+"""Decide, from a segment's raw pixels, which lines and columns there are to inspect.
+
+A line is decided once no later line can change the result, so it is the same however the lines
+arrived. On sound steel that fills the picture, that is at once. See docs/surface.md.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linescan.core.frame import Bytes
+from linescan.core.geometry import Span
+from linescan.pipeline.surface.bands import BAND_LINES, MEDIAN_REACH, profiles_of
+from linescan.pipeline.surface.faults import CODES, FaultLengths, faults_of
+from linescan.pipeline.surface.outline import REACH, Outline
+from linescan.pipeline.surface.tracker import EdgeTracker
+
+NARROWEST_WITH_BACKGROUND = 256  # A narrower picture is taken to be cropped to the surface.
+
+
+class LineStatus(NamedTuple):
+    """What each of some lines shows."""
+
+    faults: Bytes
+    unscored: NDArray[np.bool_]
+    backgrounds: NDArray[
+        np.int32
+    ]  # [lines, 2]: the columns left out on the left, and on the right.
+
+    @classmethod
+    def of_sound(cls, lines: int) -> LineStatus:
+        return cls(np.zeros(lines, np.uint8), np.zeros(lines, bool), np.zeros((lines, 2), np.int32))
+
+    @property
+    def blank(self) -> NDArray[np.bool_]:
+        """The lines that a tile must not see, or it would take the surface's end for a defect."""
+        return self.unscored & np.not_equal(self.faults, CODES["frozen"])
+
+    def part(self, lines: slice) -> LineStatus:
+        return LineStatus(self.faults[lines], self.unscored[lines], self.backgrounds[lines])
+
+
+class SurfaceFinder:
+    def __init__(
+        self, width: int, tile_reach: int, *, finds_edges: bool, background_level: float = math.nan
+    ) -> None:
+        """`tile_reach` is how many lines from a scored line a detector may look."""
+        self._has_background = width >= NARROWEST_WITH_BACKGROUND
+        self._tracker = (
+            EdgeTracker(width, background_level) if finds_edges and self._has_background else None
+        )
+        self._outline, self._runs = Outline(), FaultLengths(2 * tile_reach)
+        # The most lines that can be waiting for a decision.
+        self.lag = self._runs.longest_wait + BAND_LINES
+        if self._tracker:
+            self.lag = max(self.lag, (REACH + 1) * BAND_LINES) + (MEDIAN_REACH + 2) * BAND_LINES
+        self._profiled = self._judged = 0  # Lines.
+        self._band_faults = np.empty(0, np.uint8)  # For each line from `_judged` on.
+        self._first = 0  # The line that `_known` starts at.
+        self._known = LineStatus.of_sound(0)
+
+    @property
+    def background_level(self) -> float:
+        return self._tracker.background_level if self._tracker else math.nan
+
+    @property
+    def decided(self) -> int:
+        return self._first + min(map(len, self._known))
+
+    def advance(self, held: Bytes, first_held: int, *, final: bool) -> None:
+        """Look at the new lines of [channels, lines, width]."""
+        received = first_held + held.shape[1]
+        stop = received if final else received - 1  # A line is frozen if the next repeats it.
+        if self._tracker:
+            backgrounds = self._find_edges(
+                self._tracker, held[:, self._profiled - first_held :], final
+            )
+            stop = min(stop, self._judged + len(self._band_faults))
+        else:
+            backgrounds = np.zeros((stop - self._judged, 2), np.int32)
+        new = Span(self._judged - first_held, stop - first_held)
+        codes, self._judged = np.zeros(new.length, np.uint8), stop
+        if self._tracker:
+            codes, self._band_faults = (
+                self._band_faults[: new.length],
+                self._band_faults[new.length :],
+            )
+        codes = faults_of(held, new, codes, has_background=self._has_background)
+        faults, unscored = self._runs.push(codes, final=final)
+        self._known = LineStatus(
+            np.concatenate([self._known.faults, faults]),
+            np.concatenate([self._known.unscored, unscored]),
+            np.concatenate([self._known.backgrounds, backgrounds]),
+        )
+
+    def status(self, lines: Span) -> LineStatus:
+        return self._known.part(slice(lines.start - self._first, lines.stop - self._first))
+
+    def forget_before(self, line: int) -> None:
+        if line > self._first:
+            self._known, self._first = self._known.part(slice(line - self._first, None)), line
+
+    def _find_edges(self, tracker: EdgeTracker, new: Bytes, final: bool) -> NDArray[np.int32]:
+        lines = new.shape[1] if final else new.shape[1] // BAND_LINES * BAND_LINES
+        self._profiled += lines
+        sighting = tracker.push(profiles_of(new[:, :lines]), final=final)
+        self._band_faults = np.append(self._band_faults, sighting.faults.repeat(BAND_LINES))
+        return self._outline.push(sighting.backgrounds, final=final)

@@ -1,0 +1,1 @@
+"""From lines to the blocks that the detectors see."""

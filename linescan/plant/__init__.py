@@ -1,0 +1,1 @@
+"""What a plant is sent: events on ZeroMQ and MQTT, and the alarm."""

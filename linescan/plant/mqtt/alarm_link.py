@@ -1,0 +1,69 @@
+"""The alarm, its heartbeat and notices. No backlog of events can come before them.
+
+They have a connection of their own because each has one will, and this one's raises the alarm.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+import msgspec
+from paho.mqtt.client import MQTTMessage
+
+from linescan.plant.alarm import Alarm, Cause
+from linescan.plant.mqtt.connection import BrokerConnection
+from linescan.plant.mqtt.notices import Answer, NoticeFilter
+from linescan.settings.broker import Broker
+from linescan.threads.health import Health
+
+HEARTBEAT_SECONDS = 1.0
+HEARTBEAT_WRAP = 1 << 15  # It fits a PLC's INT.
+MAX_WAITING_ANSWERS = 1000
+
+
+class AlarmLink(BrokerConnection):
+    def __init__(
+        self,
+        broker: Broker,
+        alarm: Alarm,
+        health: Health,
+        notices: NoticeFilter,
+        count_notice: Callable[[str], None],
+    ) -> None:
+        super().__init__(broker, "alarm", will=(broker.topic("alarm"), "1"))
+        self._alarm, self._health = alarm, health
+        self._notices, self._count_notice = notices, count_notice
+        self._told: dict[str, bytes] = {}  # What the retained topics hold.
+        self._answers: deque[Answer] = deque(maxlen=MAX_WAITING_ANSWERS)
+        self._beats, self._beat_at = 0, 0.0
+
+    def _begin(self) -> None:
+        self._told.clear()
+        self._client.subscribe(self._broker.topic("notices"), qos=1)
+
+    def _turn(self) -> None:
+        now, stalls = time.monotonic(), self._health.stalls
+        causes = self._alarm.causes(now)
+        causes += [Cause("blind", None, None, stall.rpartition(" for ")[0]) for stall in stalls]
+        self._retain("causes", msgspec.json.encode([cause._asdict() for cause in causes]))
+        self._retain("alarm", b"1" if causes else b"0")
+        if now >= self._beat_at and not stalls and self._room > 0:
+            self._beats, self._beat_at = (self._beats + 1) % HEARTBEAT_WRAP, now + HEARTBEAT_SECONDS
+            # At QoS 0, so that no broker saves it up for a gateway that is away.
+            self._client.publish(self._broker.topic("heartbeat"), self._beats)
+        while self._answers and self._room > 0:
+            self._send(self._broker.topic("answers"), msgspec.json.encode(self._answers.popleft()))
+
+    def _retain(self, level: str, payload: bytes) -> None:
+        if self._told.get(level) != payload and self._room > 0:
+            self._send(self._broker.topic(level), payload, retain=True)
+            self._told[level] = payload
+
+    def _received(self, message: MQTTMessage) -> None:
+        if not message.payload:  # This is how a retained message is deleted.
+            return
+        answer = self._notices.take(bytes(message.payload), bool(message.retain), time.monotonic())
+        self._count_notice(answer.result)
+        if answer.result == "refused":
+            self._throttle.warn("notice", f"refused a notice: {answer.reason!r}")
+        self._answers.append(answer)

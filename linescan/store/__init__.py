@@ -1,0 +1,1 @@
+"""The event store. All SQL is here."""

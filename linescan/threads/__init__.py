@@ -1,0 +1,1 @@
+"""What threads share: a bounded queue, their health, and a log that cannot flood."""
