@@ -2,11 +2,11 @@ import json
 
 import msgspec
 import pytest
-from tests.export.test_compare import PLACES, pit
 
 from linescan.cli.compare import compare
 from linescan.core.errors import InputError
 from linescan.store.store import Changes, Store
+from tests.export.test_compare import PLACES, pit
 
 SETTINGS = 'state_dir = "."\n[[cameras]]\nname = "left"\nbind = "ipc://frames"\nmodel = "rail"\n'
 
