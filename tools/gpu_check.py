@@ -35,7 +35,7 @@ BASELINE_BATCH_PIXELS = (1 << 20, 1 << 22, 1 << 24)
 PAPERS = {"rail": "rail16", "steel": "steel40"}
 CAMERAS, BLOCKS_PER_CAMERA = 3, 10
 CHECKS = "{:<10} {:<14} {:<9} {:>7} {:>8} {:>9}  {}"
-TARGETS = "{:<10} {:<14} {:<9} {:>7} {:>8} {:>13} {:>13}"
+TARGETS = "{:<10} {:<14} {:<9} {:>7} {:>8} {:>13}"
 
 
 @dataclass
@@ -46,7 +46,6 @@ class Row:
     start_s: float = np.nan
     error: float = np.nan
     speed: float = np.nan
-    pinned_speed: float = np.nan
     fault: str = ""
 
     @property
@@ -98,8 +97,6 @@ def measure(trial: Trial, method: str, opener, options: EngineOptions, seconds: 
             row.speed = trial.speed(score, seconds)
         if method == options.backend != "cpu":
             row.error = float(np.max([row.error, error_among_cameras(trial, options)]))
-            if trial.dense_graph is not None:
-                row.pinned_speed = trial.pinned_speed(options, seconds)
     except (LinescanError, RuntimeError) as error:  # The rivals' faults are torch's own.
         row.fault = str(error).strip().partition("\n")[0] or type(error).__name__
     return row
@@ -129,9 +126,9 @@ def print_targets(rows: list[Row], backends: list[Backend], cameras: int, second
     """A figure is left out if anything that it rests on failed its check."""
     rows = [row for row in rows if row.passed]
     speeds = {(row.model, row.method, row.options.precision): row.speed for row in rows}
-    headings = "model", "backend", "precision", "x torch", "x tiles", "pinned Gpx/s", "daemon Gpx/s"
+    headings = "model", "backend", "precision", "x torch", "x tiles", "daemon Gpx/s"
     print("\n" + TARGETS.format(*headings))
-    print(TARGETS.format("target", "on an H100", "", 2, 10, 5, 1))
+    print(TARGETS.format("target", "on an H100", "", 2, 10, 1))
     for row in (row for row in rows if row.method in backends):
         precision = row.options.precision
         stock = np.max(
@@ -139,7 +136,7 @@ def print_targets(rows: list[Row], backends: list[Backend], cameras: int, second
         )
         tiles = speeds.get((PAPERS.get(row.model, row.model), BASELINE, precision), np.nan)
         daemon = daemon_speed(row, cameras, seconds) if cameras and row.model in PAPERS else np.nan
-        figures = row.speed / stock, row.speed / tiles, row.pinned_speed / 1e9, daemon / 1e9
+        figures = row.speed / stock, row.speed / tiles, daemon / 1e9
         cells = ("-" if np.isnan(figure) else f"{figure:.2f}" for figure in figures)
         print(TARGETS.format(row.model, row.method, precision, *cells), flush=True)
 

@@ -1,18 +1,23 @@
 """The contract that every backend keeps."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple
 
+import numpy as np
+
+from linescan.core.errors import BackendError
 from linescan.core.frame import Bytes, Scores
+from linescan.core.spec import ModelSpec
 
 Backend = Literal["tensorrt", "cuda", "cpu"]
 BackendChoice = Literal["auto", Backend]
+EngineName = Literal["compiled", "onnxruntime", "cuda", "tensorrt"]
 Precision = Literal["float32", "float16"]
 
 TOLERANCE: dict[Precision, float] = {"float32": 1e-4, "float16": 1e-2}
-LANES = 2  # The panels that a GPU has in hand at once: it copies one while it scores the other.
 
 
 class Shape(NamedTuple):
@@ -29,24 +34,54 @@ class EngineOptions:
     threads: int = 1  # For `cpu`.
     device: int = 0  # For the GPU backends.
     cache_dir: Path | None = None  # For TensorRT's plans. None means the user's cache folder.
+    compile: bool = True  # For `cpu`. False leaves every model to ONNX Runtime.
 
 
-class Engine(Protocol):
-    """Runs one graph, whose input is `pixels` and whose output is `logits`."""
+class Engine(ABC):
+    """Gives the logits of one model's tiles. Any failure is a `BackendError`.
 
-    def run(self, pixels: Bytes) -> Scores:
-        """Map [batch, channels, lines, columns] to logits [batch, classes, rows, cells].
+    Any thread may call it, one at a time.
+    """
 
-        `pixels` may be strided, and any size up to a shape that the engine was opened with.
-        The result may be larger than needed, with the wanted part first on every axis, and the
-        next call may overwrite it. Any failure is a `BackendError`.
+    name: ClassVar[EngineName]
+    backend: ClassVar[Backend]
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec, self._closed = spec, False
+
+    def logits(self, block: Bytes, first_row: int = 0) -> Scores:
+        """Map [channels, lines, columns] to a new array of [classes, rows, cells].
+
+        A tile that the engine failed to score without saying so is NaN. Given the number of the
+        block's first row in its strip, `compiled` gives the same bits whatever the cutting.
         """
+        spec = self._spec
+        if self._closed:
+            raise BackendError(f"engine {self.name} is closed")
+        if block.dtype != np.uint8 or block.shape[:-2] != (len(spec.channels),):
+            raise BackendError(f"engine {self.name} cannot take {block.dtype} {block.shape}")
+        rows, cells = (max(0, (size - spec.tile) // spec.stride + 1) for size in block.shape[1:])
+        logits = np.empty((len(spec.classes), rows, cells), np.float32)
+        if logits.size:
+            self._fill(logits, block, first_row)
+        return logits
 
-    def close(self) -> None: ...
+    def logits_every_way(self, block: Bytes) -> Iterator[Scores]:
+        """Score a block by each path that some block could take, so that a probe proves them all.
 
+        The first result is the whole block's. Others may hold only its first rows and cells.
+        """
+        yield self.logits(block)
 
-class QueueingEngine(Engine, Protocol):
-    """An engine on a GPU, which does better when it is given all of a block's panels at once."""
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._release()
 
-    def run_all(self, panels: Sequence[Bytes]) -> Iterator[Scores]:
-        """Run each in the smallest shape that holds it. Use a result before taking the next."""
+    @abstractmethod
+    def _fill(self, logits: Scores, block: Bytes, first_row: int) -> None:
+        """Write every logit. The block holds at least one tile, and may be strided."""
+
+    @abstractmethod
+    def _release(self) -> None:
+        """Free the engine's threads and memory. It is called once, and must not fail."""

@@ -8,8 +8,9 @@ import onnx
 from linescan.core.errors import ModelError
 from linescan.core.frame import Bytes, Scores
 from linescan.core.spec import ModelSpec
-from linescan.inference.backends.onnx_runtime import CpuEngine
-from linescan.inference.graph.tiles import batched_logits, batched_network, softmax
+from linescan.inference.backends.onnx_runtime import OnnxRuntimeEngine
+from linescan.inference.graph.forms import TiledForm
+from linescan.inference.graph.tiles import softmax
 
 ROWS, CELLS = 4, 6
 CANDIDATES = 24
@@ -28,10 +29,10 @@ class Probe(msgspec.Struct, frozen=True):
 
 def make_probe(network: onnx.ModelProto, spec: ModelSpec) -> Probe:
     """Of many textures, keep the one whose scores vary most: a wrong engine cannot match it."""
-    engine = CpuEngine(batched_network(network, spec))
+    engine = OnnxRuntimeEngine(TiledForm(spec, network))
     rng = np.random.default_rng(0)
     blocks = [_texture(rng, _block_shape(spec)) for _ in range(CANDIDATES)]
-    maps = [softmax(batched_logits(engine, block, spec)) for block in blocks]
+    maps = [softmax(engine.logits(block)) for block in blocks]
     engine.close()
     if not np.isfinite(np.stack(maps)).all():
         raise ModelError(f"the network of {spec.name} gives scores that are not numbers")

@@ -13,7 +13,7 @@ from linescan import Sender
 from linescan.core.errors import BackendError, LinkError, StoreError
 from linescan.daemon import camera_worker as station
 from linescan.daemon.daemon import Daemon
-from linescan.inference.backends.compiled.chain import CompiledChain
+from linescan.inference.engine import Engine
 from linescan.settings.file import load_settings
 from linescan.store.store import FILE_NAME, StoreReader
 from tests.rig import control_parts, frame_parts, until
@@ -125,7 +125,7 @@ def test_a_failing_backend_is_a_gap_and_then_the_end(rig, monkeypatch):
         raise BackendError("out of order")
 
     pusher = rig.start().pusher()
-    monkeypatch.setattr(CompiledChain, "logits", fail)
+    monkeypatch.setattr(Engine, "logits", fail)
     pusher.send_multipart(frame_parts(strip(128, 64, spots=[SPOT]), line=0))
     pusher.send_multipart(control_parts("end"))
     rig.wait_for_lines(128, outcome="engine")

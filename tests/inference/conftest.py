@@ -3,8 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from linescan.inference import scorer
 from linescan.inference.backends import choice as backends
+
+GPU_ENGINE = "linescan.inference.backends.gpu.engine"  # By name, since it imports torch.
 
 
 @pytest.fixture
@@ -25,5 +26,5 @@ def gpu(driver, monkeypatch, tmp_path):
     fake.install(monkeypatch)
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt(fake))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(scorer, "GPU_PANELS", ((16, 32), (48, 32), (32, 64)))
+    monkeypatch.setattr(f"{GPU_ENGINE}.PANELS", ((16, 32), (48, 32), (32, 64)))
     return fake

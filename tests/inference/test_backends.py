@@ -10,6 +10,7 @@ from linescan.inference.backends import choice as backends
 from linescan.inference.backends.choice import choose_backend, why_unavailable
 from linescan.inference.engine import EngineOptions
 from linescan.inference.scorer import Scorer
+from tests.inference.networks import dense_layer, graph_model
 from tests.toy import spot_model
 
 WITHOUT_A_GPU = """
@@ -82,6 +83,12 @@ def test_auto_fails_on_a_tensorrt_that_does_not_load(gpu, monkeypatch, tmp_path)
 def test_auto_fails_when_its_choice_fails(gpu):
     gpu.refused["build_serialized_network"] = 0
     assert "cannot build a plan" in refusal("auto")
+
+
+def test_cpu_leaves_to_onnx_runtime_a_layer_that_it_cannot_compile():
+    model = graph_model(("Conv", [-1, (4, 1, 3, 3)]), ("Elu", [-1]), *dense_layer(144))
+    with Scorer(model, EngineOptions("cpu")) as scorer:
+        assert (scorer.engine_name, scorer.why_not_dense) == ("onnxruntime", None)
 
 
 def test_cpu_does_not_pass_float32_off_as_float16():

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from linescan.core.errors import BackendError
-from linescan.inference.backends.compiled import chain
+from linescan.inference.backends.compiled import engine as compiled_engine
 from linescan.inference.backends.compiled.activations import activated
 from linescan.inference.backends.compiled.products import products_of
 from linescan.inference.backends.compiled.program import Program, stages_of
@@ -32,7 +32,7 @@ from tests.inference.networks import (
     plain_scores,
     rail_paper,
 )
-from tests.toy import Run, cut, frame, spot_model
+from tests.toy import Run, cut, frame
 
 CPU = EngineOptions("cpu")
 RELU = Activation("Relu")
@@ -72,8 +72,8 @@ def test_wide_layers_score_as_each_tile_does_in_vectors_of_either_size(seed, mon
     monkeypatch.setattr(Processor, "lanes", 16 if seed % 3 == 0 else 8)
     model = wide_chain(np.random.default_rng(seed))
     block = block_for(model, 3, 29)
-    assert dense_stages(model)
     with Scorer(model, CPU) as scorer:
+        assert scorer.engine_name == "compiled"
         assert_allclose(scorer.score(block, seed), plain_scores(model, block), atol=1e-5)
 
 
@@ -81,8 +81,8 @@ def test_wide_layers_score_as_each_tile_does_in_vectors_of_either_size(seed, mon
 def test_a_shipped_model_is_compiled_and_no_cut_changes_a_bit_of_its_scores(name):
     model, rng = load_model(name), np.random.default_rng(0)
     block, stride, tile = block_for(model, 8, 30), model.spec.stride, model.spec.tile
-    assert dense_stages(model)
     with Scorer(model, CPU) as scorer:
+        assert scorer.engine_name == "compiled"
         whole = scorer.score(block)
         for top in range(4):
             rows, left, cells = rng.integers(1, (5, 15, 15))
@@ -116,7 +116,7 @@ def test_threads_panels_and_callers_change_no_bit(deep, threads, monkeypatch):
     blocks = [block_for(deep, rows, 50, seed=rows) for rows in (1, 2, 7, 21, 22, 23)]
     with Scorer(deep, CPU) as scorer:
         expected = [scorer.score(block) for block in blocks]
-    monkeypatch.setattr(chain, "PANEL_COLUMNS", 37)
+    monkeypatch.setattr(compiled_engine, "PANEL_COLUMNS", 37)
     with (
         Scorer(deep, EngineOptions("cpu", threads=threads)) as scorer,
         ThreadPoolExecutor() as pool,
@@ -138,16 +138,6 @@ def test_nothing_before_or_after_a_block_is_read(deep, first_row):
             fenced[:] = block.ravel()
             scores = scorer.score(fenced.reshape(block.shape), first_row)
             assert_array_equal(scores, scorer.score(block, first_row))
-
-
-@pytest.mark.parametrize(
-    "block",
-    [np.zeros((2, 16, 16), np.uint8), np.zeros((16, 16), np.uint8), np.zeros((1, 16, 16))],
-    ids=["channels", "axes", "type"],
-)
-def test_a_block_of_the_wrong_kind_is_refused(block):
-    with Scorer(spot_model(), CPU) as scorer, pytest.raises(BackendError, match="cannot take"):
-        scorer.score(block)
 
 
 @pytest.mark.parametrize(

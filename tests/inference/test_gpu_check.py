@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from linescan.inference import scorer
 from linescan.inference.backends import choice as backends
-from linescan.inference.engine import LANES, EngineOptions
+from linescan.inference.backends.gpu import engine as gpu_engine
+from linescan.inference.engine import EngineOptions
 from linescan.inference.model import save_model
 from tests.inference.networks import chain_model, rail_paper
 
@@ -60,13 +60,13 @@ def test_with_a_gpu_it_checks_every_backend_in_both_precisions(rivals_on_cpu, ch
     assert (status, list(results.values())) == (0, ["ok"] * 11)
     assert "GPU 0: Fake 100" in text
     targets = table(text.split("\n\n")[2], "random")
-    assert [cells.count("-") for cells in targets.values()] == [2, 1, 1, 1, 1]
+    assert [cells.count("-") for cells in targets.values()] == [1] * 5
 
 
 def test_targets_are_against_the_best_of_torch_and_the_papers_tiles(tool, capsys, monkeypatch):
     options, cases = EngineOptions("cuda", "float16", device=1), []
     rows = [
-        tool.Row(model, method, options, error=error, speed=speed, pinned_speed=6e9)
+        tool.Row(model, method, options, error=error, speed=speed)
         for model, method, error, speed in [
             ("rail", tool.BASELINE, 0, 1),
             ("rail16", tool.BASELINE, 0, 5),
@@ -80,16 +80,14 @@ def test_targets_are_against_the_best_of_torch_and_the_papers_tiles(tool, capsys
     monkeypatch.setattr(tool, "time_daemon", lambda case, *_: cases.append(case) or timing)
     monkeypatch.setattr(tool.scenes, "rail", lambda: None)
     tool.print_targets(rows, ["cuda", "tensorrt"], 8, 0)
-    assert table(capsys.readouterr().out, "rail") == {
-        "cuda float16": ["2.50", "20.00", "6.00", "1.50"]
-    }
+    assert table(capsys.readouterr().out, "rail") == {"cuda float16": ["2.50", "20.00", "1.50"]}
     assert [(case.backend, case.cameras, case.settings) for case in cases] == [
         ("cuda", 8, 'precision = "float16"\ndevice = 1')
     ]
 
 
 def test_a_backend_that_fails_is_shown_and_the_rest_are_still_checked(gpu, rivals_on_cpu, check):
-    gpu.refused["parse"] = len(scorer.GPU_PANELS)
+    gpu.refused["parse"] = len(gpu_engine.PANELS)
     status, _, results = check()
     assert status == 1
     assert "cannot parse" in results.pop("tensorrt float16")
@@ -97,7 +95,7 @@ def test_a_backend_that_fails_is_shown_and_the_rest_are_still_checked(gpu, rival
 
 
 def test_scores_that_go_wrong_after_the_probe_fail_the_check(gpu, rivals_on_cpu, check):
-    gpu.refused["replayed work"] = 1 + LANES * len(scorer.GPU_PANELS)
+    gpu.refused["replayed work"] = 1 + gpu_engine.STREAMS * len(gpu_engine.PANELS)
     gpu.hooks["reset"] = gpu.refused.clear
     status, _, results = check()
     assert (status, results["cuda float32"]) == (1, "FAILED: differs from cpu")

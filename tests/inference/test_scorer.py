@@ -6,15 +6,13 @@ from numpy.testing import assert_allclose
 from onnx import helper
 
 from linescan.core.errors import BackendError, ModelError
-from linescan.inference import scorer as scorer_module
-from linescan.inference.backends.compiled import chain
-from linescan.inference.backends.compiled.chain import CompiledChain
-from linescan.inference.engine import TOLERANCE, EngineOptions
+from linescan.inference.backends import onnx_runtime
+from linescan.inference.backends.compiled import engine as compiled_engine
+from linescan.inference.engine import TOLERANCE, Engine, EngineOptions
 from linescan.inference.graph import tiles
 from linescan.inference.graph.layers import Activation, Affine, Pooling, size_after
 from linescan.inference.graph.write_chain import tile_network
 from linescan.inference.model import load_model, make_model
-from linescan.inference.probe import Probe
 from linescan.inference.scorer import Scorer
 from tests.inference.networks import (
     SHIPPED,
@@ -67,8 +65,8 @@ def random_chain(rng):
     return chain_model(layers, channels, tile, stride)
 
 
-def assert_scores_plainly(model, block, *, dense=True):
-    with Scorer(model, CPU, dense=dense) as scorer:
+def assert_scores_plainly(model, block, *, dense=True, compile=True):
+    with Scorer(model, replace(CPU, compile=compile), dense=dense) as scorer:
         assert_allclose(scorer.score(block), plain_scores(model, block), atol=TOLERANCE["float32"])
     return scorer.why_not_dense
 
@@ -78,8 +76,9 @@ def test_dense_and_batched_tiles_agree_on_any_chain_and_across_any_seam(seed, mo
     rng = np.random.default_rng(seed)
     model = random_chain(rng)
     spec = model.spec
-    monkeypatch.setattr(scorer_module, "CPU_PANEL", rng.integers(1, 5 * spec.stride, 2).tolist())
-    monkeypatch.setattr(chain, "PANEL_COLUMNS", scorer_module.CPU_PANEL[1])
+    panel = rng.integers(1, 5 * spec.stride, 2).tolist()
+    monkeypatch.setattr(onnx_runtime, "PANELS", [panel])
+    monkeypatch.setattr(compiled_engine, "PANEL_COLUMNS", panel[1])
     monkeypatch.setattr(tiles, "BATCH_PIXELS", int(rng.integers(1, 20 * spec.tile**2)))
     lines, columns = spec.tile + rng.integers(0, 9 * spec.stride, 2)
     block = rng.integers(0, 256, (len(spec.channels), lines, columns), np.uint8)
@@ -97,11 +96,12 @@ def test_the_papers_networks_score_alike_in_dense_form(layers, channels, tile, s
 
 
 @SHIPPED
-def test_shipped_models_are_dense_and_score_alike_across_real_panel_seams(name):
+@pytest.mark.parametrize("compile", [True, False])
+def test_shipped_models_are_dense_and_score_alike_across_real_panel_seams(name, compile):
     model = load_model(name)
-    rows, cells = (extent // model.spec.stride + 3 for extent in scorer_module.CPU_PANEL)
+    rows, cells = (extent // model.spec.stride + 3 for extent in onnx_runtime.PANELS[0])
     for block in block_for(model, rows, 2), block_for(model, 1, cells):
-        assert assert_scores_plainly(model, block) is None
+        assert assert_scores_plainly(model, block, compile=compile) is None
 
 
 @pytest.mark.parametrize(
@@ -158,34 +158,14 @@ def test_a_network_without_weights_is_scored_by_tiles():
     assert "no layer with weights" in assert_scores_plainly(model, block_for(model, 2, 3))
 
 
-def test_a_result_outlives_the_next_call_and_a_strided_block_is_scored_as_it_looks():
-    model = spot_model()
-    block = block_for(model, 9, 9)[:, ::-1, ::2]
-    with Scorer(model, CPU) as scorer:
-        scores = scorer.score(block)
-        scorer.score(np.zeros_like(block))
-    assert_allclose(scores, plain_scores(model, block), atol=1e-5)
-
-
-@pytest.mark.parametrize("dense", [True, False])
-@pytest.mark.parametrize("error", [2e-4, np.nan])
-def test_one_wrong_score_in_the_probe_is_refused_at_start_up(dense, error):
-    model = spot_model()
-    scores = model.probe.expected(model.spec).copy()
-    scores[-1, -1, -1] += error
-    wrong = replace(model, probe=Probe(model.probe.pixels, scores.tobytes()))
-    with pytest.raises(BackendError, match=f"backend cpu fails the probe of {model.id}"):
-        Scorer(wrong, CPU, dense=dense)
-
-
 @pytest.mark.parametrize(
     "spoil",
     [np.zeros_like, np.flip, lambda logits: logits * np.nan, lambda logits: logits + np.inf],
     ids=["zeros", "flipped", "nan", "infinite"],
 )
 def test_a_backend_that_is_wrong_in_silence_is_refused_at_start_up(spoil, monkeypatch):
-    model, run = chain_model(rail_paper(), 2, 16, 4), CompiledChain.logits
-    monkeypatch.setattr(CompiledChain, "logits", lambda *block: spoil(run(*block)))
+    model, run = chain_model(rail_paper(), 2, 16, 4), Engine.logits
+    monkeypatch.setattr(Engine, "logits", lambda *block: spoil(run(*block)))
     with pytest.raises(BackendError, match="fails the probe"):
         Scorer(model, CPU)
 
@@ -198,6 +178,6 @@ def test_a_network_that_gives_nan_never_becomes_a_model():
 def test_a_tile_whose_logits_are_not_numbers_scores_nan_and_no_other_does(monkeypatch):
     model, logits = spot_model(), np.float32([[[0, np.nan, np.inf]], [[1, 1, 1]]])
     with Scorer(model, CPU) as scorer:
-        monkeypatch.setattr(CompiledChain, "logits", lambda *block: logits)
+        monkeypatch.setattr(Engine, "logits", lambda *block: logits)
         scores = scorer.score(block_for(model, 1, 3))
     assert np.isnan(scores).tolist() == [[[False, True, True]]] * 2

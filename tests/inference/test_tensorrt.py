@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from linescan.core.errors import BackendError
-from linescan.inference import scorer
+from linescan.inference.backends.gpu import engine as gpu_engine
 from linescan.inference.backends.gpu.lane import WARM_UP_RUNS
 from linescan.inference.engine import EngineOptions
 from linescan.inference.scorer import Scorer
@@ -35,7 +35,7 @@ def model():
 @pytest.fixture
 def builds(gpu, model, monkeypatch):
     """Opens a scorer of one shape, and says how many plans that built."""
-    monkeypatch.setattr(scorer, "GPU_PANELS", ((16, 32),))
+    monkeypatch.setattr(gpu_engine, "PANELS", ((16, 32),))
 
     def start(model=model, dense=True, **options):
         before = gpu.calls["build_serialized_network"]
@@ -98,7 +98,7 @@ def test_a_plan_is_built_once_for_each_network_shape_precision_version_and_gpu(
 
 def test_a_second_camera_builds_none_of_the_shapes_again(gpu, model):
     with Scorer(model, EngineOptions("tensorrt")), Scorer(model, EngineOptions("tensorrt")):
-        assert gpu.calls["build_serialized_network"] == len(scorer.GPU_PANELS)
+        assert gpu.calls["build_serialized_network"] == len(gpu_engine.PANELS)
 
 
 def test_another_process_gives_a_plan_the_same_name():

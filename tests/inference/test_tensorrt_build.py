@@ -3,10 +3,11 @@
 import pytest
 
 from linescan.core.errors import BackendError
-from linescan.inference import scorer
+from linescan.inference.backends.gpu.engine import PANELS
 from linescan.inference.backends.gpu.graph import prepare
 from linescan.inference.backends.gpu.tensorrt_api import TensorRt
-from linescan.inference.engine import TOLERANCE, EngineOptions
+from linescan.inference.engine import TOLERANCE
+from linescan.inference.graph.forms import TiledForm, fastest_form
 from linescan.inference.model import load_model
 from tests.inference.fake_tensorrt import fake_tensorrt
 from tests.inference.networks import SHIPPED, dense_layer, graph_model
@@ -14,34 +15,20 @@ from tests.inference.networks import SHIPPED, dense_layer, graph_model
 rtx = pytest.importorskip("tensorrt_rtx")
 
 
-class OpenedError(Exception):
-    """Stops a scorer at the point where it would need a GPU."""
-
-
-@pytest.fixture
-def build(monkeypatch):
-    """Builds the very graph, at the very sizes, that a scorer asks the backend for."""
-
-    def stop(backend, graph, shapes, options):
-        raise OpenedError(*(prepare(graph, shape, options.precision) for shape in shapes))
-
-    def build(model, precision="float32", dense=True):
-        with pytest.raises(OpenedError) as opened:
-            scorer.Scorer(model, EngineOptions("tensorrt", precision), dense=dense)
-        return [TensorRt(rtx).build(graph) for graph in opened.value.args]
-
-    monkeypatch.setattr(scorer, "open_engine", stop)
-    return build
+def build(model, precision="float32", dense=True):
+    form = (fastest_form if dense else TiledForm)(model.spec, model.network)
+    graphs = [prepare(form.graph(), shape, precision) for shape in form.shapes(PANELS)]
+    return [TensorRt(rtx).build(graph) for graph in graphs]
 
 
 @SHIPPED
 @pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("dense", [True, False])
-def test_every_shipped_model_builds(build, name, precision, dense):
+def test_every_shipped_model_builds(name, precision, dense):
     assert all(build(load_model(name), precision, dense))
 
 
-def test_a_layer_that_tensorrt_lacks_is_named_in_one_line(build):
+def test_a_layer_that_tensorrt_lacks_is_named_in_one_line():
     pooling = ("MaxPool", [-1], {"kernel_shape": [2, 2], "dilations": [2, 2]})
     with pytest.raises(BackendError, match=r"\ATensorRT .* cannot parse .*MaxPool.*\Z"):
         build(graph_model(pooling, *dense_layer(36)))

@@ -1,20 +1,16 @@
 """The blocks on which the GPU check proves and times every way of scoring."""
 
 import time
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from linescan.core.frame import Bytes, Scores
-from linescan.inference.backends.choice import open_engine
 from linescan.inference.engine import EngineOptions
-from linescan.inference.graph.read_chain import NotAChainError, read_chain
-from linescan.inference.graph.rewrites import dense_form
-from linescan.inference.graph.write_chain import dense_network
+from linescan.inference.graph.forms import fastest_form
 from linescan.inference.model import Model
-from linescan.inference.scorer import Scorer, panel_shapes
+from linescan.inference.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -28,12 +24,8 @@ class Trial:
     @cached_property
     def dense_graph(self):
         """None if the model has no dense form."""
-        spec = self.model.spec
-        try:
-            layers = dense_form(read_chain(self.model.network, spec.tile), spec.tile, spec.stride)
-        except NotAChainError:
-            return None
-        return dense_network(layers, len(spec.channels))
+        form = fastest_form(self.model.spec, self.model.network)
+        return None if form.why_not_dense else form.graph()
 
     def error(self, score, turns=range(2)):
         errors = [score(self.blocks[turn % 2]) - self.expected[turn % 2] for turn in turns]
@@ -41,24 +33,10 @@ class Trial:
 
     def speed(self, score, seconds):
         """Sensor pixels a second, from bytes in the host's memory to probabilities there."""
-        return self._speed(lambda: score(self.blocks[0])[0].size, seconds)
-
-    def pinned_speed(self, options, seconds):
-        """Likewise, from full panels in pinned memory to logits there."""
-        shapes = panel_shapes(self.model.spec, options.backend)
-        with closing(open_engine(options.backend, self.dense_graph, shapes, options)) as engine:
-            panels = engine.pinned_panels()
-            for panel in panels:
-                panel[:] = np.resize(self.blocks[0], panel.shape)
-            return self._speed(
-                lambda: sum(each[0, 0].size for each in engine.run_all(panels)), seconds
-            )
-
-    def _speed(self, score_tiles, seconds):
         times = []
         while not times or sum(times) < seconds:
             start = time.perf_counter()
-            tiles = score_tiles()
+            tiles = score(self.blocks[0])[0].size
             times.append(time.perf_counter() - start)
         return tiles * self.model.spec.cell**2 / float(np.median(times))
 

@@ -17,16 +17,12 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from linescan.files.shipped import shipped_models
-from linescan.inference.backends.compiled.chain import CompiledChain
+from linescan.inference.backends.choice import open_engine
 from linescan.inference.backends.compiled.patch import SUMS
-from linescan.inference.backends.compiled.program import stages_of
 from linescan.inference.backends.gpu.graph import prepare
-from linescan.inference.engine import Shape
+from linescan.inference.engine import EngineOptions
+from linescan.inference.graph.forms import fastest_form
 from linescan.inference.graph.layers import Convolution, size_after
-from linescan.inference.graph.panels import extent_of
-from linescan.inference.graph.read_chain import read_chain
-from linescan.inference.graph.rewrites import dense_form
-from linescan.inference.graph.write_chain import dense_network
 from linescan.inference.model import load_model
 from linescan.jit.code import Code, Variable
 from linescan.jit.machine import compiled, host
@@ -49,17 +45,17 @@ class Comparison(NamedTuple):
 def compare_runtimes(model_name, rounds=3):
     model = load_model(model_name)
     spec = model.spec
-    layers = dense_form(read_chain(model.network, spec.tile), spec.tile, spec.stride)
-    if not (stages := stages_of(layers)):
+    form, limit = fastest_form(spec, model.network), arithmetic_limit()
+    engine = open_engine(form, EngineOptions("cpu"))
+    if engine.name != "compiled":
         raise SystemExit(f"{model_name} is not compiled, and runs on ONNX Runtime")
-    chain, limit = CompiledChain(stages, spec), arithmetic_limit()
     speeds, share = {}, 0
     for size in BLOCKS:
         rows, cells = (-(-extent // spec.stride) for extent in size)
-        shape = Shape(1, len(spec.channels), extent_of(rows, spec), extent_of(cells, spec))
-        graph = prepare(dense_network(layers, shape.channels), shape, "float32")
+        [shape] = form.shapes([size])
+        graph = prepare(form.graph(), shape, "float32")
         contenders = {
-            OURS: lambda pixels: chain.logits(pixels[0], 0),
+            OURS: lambda pixels: engine.logits(pixels[0]),
             "ONNX Runtime": in_onnx_runtime(graph.SerializeToString(), shape),
             "OpenVINO": in_openvino(graph.SerializeToString(), shape),
             "torch": _in_torch(graph),
@@ -70,7 +66,7 @@ def compare_runtimes(model_name, rounds=3):
                 seconds = _least_seconds(partial(run, pixels), 2)
                 speeds[name] = max(speeds.get(name, 0), rows * cells * spec.cell**2 / seconds)
                 if name == OURS:
-                    share = max(share, _multiply_adds(layers, shape[2:]) / seconds / limit)
+                    share = max(share, _multiply_adds(form.layers, shape[2:]) / seconds / limit)
     return Comparison(speeds, share)
 
 

@@ -1,4 +1,4 @@
-"""Choose a backend and open it.
+"""Choose a backend, and open the engine that it has for a model.
 
 torch and TensorRT are imported only once the NVIDIA driver has shown a GPU: they take seconds
 and hundreds of megabytes, which a host without one must not pay.
@@ -6,17 +6,16 @@ and hundreds of megabytes, which a host without one must not pay.
 
 import ctypes
 import sys
-from collections.abc import Sequence
-from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import get_args
 
-import onnx
-
 from linescan.core.errors import BackendError
-from linescan.inference.backends.onnx_runtime import CpuEngine
-from linescan.inference.engine import Backend, BackendChoice, EngineOptions, QueueingEngine, Shape
+from linescan.inference.backends.compiled.engine import CompiledEngine
+from linescan.inference.backends.compiled.program import stages_of
+from linescan.inference.backends.onnx_runtime import OnnxRuntimeEngine
+from linescan.inference.engine import Backend, BackendChoice, Engine, EngineOptions
+from linescan.inference.graph.forms import DenseForm, Form
 
 BEST_FIRST: tuple[Backend, ...] = get_args(Backend)
 PACKAGES: dict[Backend, tuple[str, ...]] = {"tensorrt": ("tensorrt", "torch"), "cuda": ("torch",)}
@@ -36,34 +35,31 @@ def choose_backend(choice: BackendChoice) -> Backend:
     return next(backend for backend in BEST_FIRST if not _why_absent(backend))
 
 
-def open_engine(
-    backend: Backend, graph: onnx.ModelProto, shapes: Sequence[Shape], options: EngineOptions
-) -> CpuEngine | QueueingEngine:
+def open_engine(form: Form, options: EngineOptions) -> Engine:
+    backend = choose_backend(options.backend)
     if reason := why_unavailable(backend):
         raise BackendError(f"backend {backend} is unavailable: {reason}")
-    if backend != "cpu":
-        return _open_on_gpu(backend, graph, shapes, options)
+    match backend:
+        case "tensorrt":
+            from linescan.inference.backends.gpu.tensorrt import TensorRtEngine
+
+            return TensorRtEngine(form, options)
+        case "cuda":
+            from linescan.inference.backends.gpu.cuda import CudaEngine
+
+            return CudaEngine(form, options)
+        case "cpu":
+            return _open_on_cpu(form, options)
+
+
+def _open_on_cpu(form: Form, options: EngineOptions) -> Engine:
     if options.precision != "float32":
         raise BackendError(
             f"backend cpu has no {options.precision}; use precision float32, or a GPU backend"
         )
-    return CpuEngine(graph, options.threads)
-
-
-def _open_on_gpu(
-    backend: Backend, graph: onnx.ModelProto, shapes: Sequence[Shape], options: EngineOptions
-) -> QueueingEngine:
-    from linescan.inference.backends.gpu.cuda import load_in_torch
-    from linescan.inference.backends.gpu.graph import prepare
-    from linescan.inference.backends.gpu.runner import GpuEngine
-    from linescan.inference.backends.gpu.tensorrt import TensorRtPlan
-    from linescan.inference.backends.gpu.tensorrt_api import TensorRt
-
-    graphs = [prepare(graph, shape, options.precision) for shape in shapes]
-    if backend == "cuda":
-        return GpuEngine(graphs, load_in_torch, options.device)
-    load = partial(TensorRtPlan, TensorRt(import_module("tensorrt")), options.cache_dir)
-    return GpuEngine(graphs, load, options.device)
+    if options.compile and isinstance(form, DenseForm) and (stages := stages_of(form.layers)):
+        return CompiledEngine(stages, form.spec, options.threads)
+    return OnnxRuntimeEngine(form, options.threads)
 
 
 def _why_absent(backend: Backend) -> str | None:

@@ -1,16 +1,36 @@
-"""The `cpu` backend for any graph that is not compiled: ONNX Runtime."""
+"""The `onnxruntime` engine, which runs on the CPU whatever is not compiled."""
 
 import numpy as np
 import onnx
 
 from linescan.core.errors import BackendError
 from linescan.core.frame import Bytes, Scores
+from linescan.inference.engine import Engine
+from linescan.inference.graph.forms import Form
 from linescan.inference.graph.write_chain import INPUT
 
+PANELS = ((256, 1024),)  # Lines and columns: small enough that the layers' outputs stay in cache.
 
-class CpuEngine:
+
+class OnnxRuntimeEngine(Engine):
+    name, backend = "onnxruntime", "cpu"
+
+    def __init__(self, form: Form, threads: int = 1) -> None:
+        super().__init__(form.spec)
+        self._form, self._session = form, OnnxSession(form.graph(), threads)
+
+    def _fill(self, logits: Scores, block: Bytes, first_row: int) -> None:
+        self._form.fill(logits, block, PANELS, lambda batches: map(self._session.run, batches))
+
+    def _release(self) -> None:
+        self._session.close()
+
+
+class OnnxSession:
+    """Runs any graph whose input is `pixels`."""
+
     def __init__(self, graph: onnx.ModelProto, threads: int = 1) -> None:
-        import onnxruntime  # It takes 0.1 s and 40 MB, which a compiled chain does not need.
+        import onnxruntime  # It takes 0.1 s and 40 MB, which the compiled engine does not need.
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads

@@ -4,12 +4,9 @@ from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple
 
-import numpy as np
-
 from linescan.core.frame import Bytes, Scores
 from linescan.core.spec import ModelSpec
-
-Size = tuple[int, int]  # Of a panel, in rows and cells.
+from linescan.inference.graph.layers import Pair
 
 # What a GPU could score in the time that it takes to queue a panel. An estimate, not a measurement.
 LAUNCH_PIXELS = 1 << 17
@@ -26,15 +23,10 @@ def extent_of(tiles: int, spec: ModelSpec) -> int:
     return (tiles - 1) * spec.stride + spec.tile
 
 
-def empty_logits(block: Bytes, spec: ModelSpec) -> Scores:
-    rows, cells = ((extent - spec.tile) // spec.stride + 1 for extent in block.shape[1:])
-    return np.empty((len(spec.classes), rows, cells), np.float32)
+def cheapest_size(sizes: Iterable[Pair], logits: Scores, spec: ModelSpec) -> Pair:
+    """Sizes are in tiles. Large ones waste work on padding, small ones on margins and launches."""
 
-
-def cheapest_size(sizes: Iterable[Size], logits: Scores, spec: ModelSpec) -> Size:
-    """Large panels waste work on padding, and small ones on margins and launches."""
-
-    def cost(size: Size) -> int:
+    def cost(size: Pair) -> int:
         rows, cells = size
         count: int = -(-logits.shape[1] // rows) * -(-logits.shape[2] // cells)
         return count * (extent_of(rows, spec) * extent_of(cells, spec) + LAUNCH_PIXELS)

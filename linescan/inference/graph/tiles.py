@@ -2,12 +2,10 @@
 
 import numpy as np
 import onnx
-from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, compose, helper, numpy_helper
 
-from linescan.core.frame import Bytes, Scores
+from linescan.core.frame import Scores
 from linescan.core.spec import ModelSpec
-from linescan.inference.engine import Engine
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
 
 BATCH_PIXELS = 1 << 17
@@ -18,7 +16,7 @@ def tiles_per_batch(spec: ModelSpec) -> int:
 
 
 def batched_network(network: onnx.ModelProto, spec: ModelSpec) -> onnx.ModelProto:
-    """Wrap a tile classifier in the engines' contract: bytes in, a 1x1 map for each tile out."""
+    """Wrap a tile classifier as the dense form is: bytes in, a 1x1 map for each tile out."""
     wrapped = compose.add_prefix(network, "tile/")
     graph, classes = wrapped.graph, len(spec.classes)
     constants = {tensor.name for tensor in graph.initializer}
@@ -32,19 +30,6 @@ def batched_network(network: onnx.ModelProto, spec: ModelSpec) -> onnx.ModelProt
     maps: list[str | int] = ["batch", classes, 1, 1]
     graph.output.append(helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, maps))
     return wrapped
-
-
-def batched_logits(engine: Engine, block: Bytes, spec: ModelSpec) -> Scores:
-    """Score [channels, lines, columns] tile by tile, giving [classes, rows, cells]."""
-    windows = sliding_window_view(block, (spec.tile, spec.tile), axis=(1, 2))
-    tiles = windows[:, :: spec.stride, :: spec.stride].transpose(1, 2, 0, 3, 4)
-    rows, cells = tiles.shape[:2]
-    logits = np.empty((len(spec.classes), rows * cells), np.float32)
-    for start in range(0, rows * cells, tiles_per_batch(spec)):
-        chosen = np.arange(start, min(start + tiles_per_batch(spec), rows * cells))
-        batch = tiles[chosen // cells, chosen % cells]
-        logits[:, start : start + len(batch)] = engine.run(batch)[: len(batch), :, 0, 0].T
-    return logits.reshape(-1, rows, cells)
 
 
 def softmax(logits: Scores) -> Scores:

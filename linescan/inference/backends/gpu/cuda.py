@@ -1,4 +1,4 @@
-"""The `cuda` backend: an ONNX graph, node by node, through torch."""
+"""The `cuda` engine: an ONNX graph, node by node, through torch."""
 
 import inspect
 from collections.abc import Callable
@@ -10,8 +10,9 @@ import torch
 from onnx import helper, numpy_helper
 
 from linescan.core.errors import BackendError
+from linescan.inference.backends.gpu.engine import GpuEngine
 from linescan.inference.backends.gpu.graph import shapes_in
-from linescan.inference.backends.gpu.lane import Bind, Launch
+from linescan.inference.backends.gpu.lane import Bind
 from linescan.inference.backends.gpu.operators import OPERATORS, Operator, UnsupportedError
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
 
@@ -19,16 +20,12 @@ from linescan.inference.graph.write_chain import INPUT, OUTPUT
 RESHAPES = frozenset({"Flatten", "Reshape", "Squeeze", "Unsqueeze"})
 
 
-def load_in_torch(graph: onnx.ModelProto, device: torch.device) -> Bind:
-    network = torch_network(graph, device)
+class CudaEngine(GpuEngine):
+    name = backend = "cuda"
 
-    def bind(pixels: torch.Tensor, logits: torch.Tensor) -> Launch:
-        def launch() -> None:
-            logits.copy_(network(pixels))
-
-        return launch
-
-    return bind
+    def _load(self, graph: onnx.ModelProto) -> Bind:
+        network = torch_network(graph, self._device)
+        return lambda pixels, logits: lambda: logits.copy_(network(pixels))
 
 
 def torch_network(

@@ -1,20 +1,14 @@
-"""One shape of a network on one stream: its buffers on the device, and a CUDA graph between them.
-
-Both GPU backends run through this. They differ only in their `Loader`.
-"""
+"""One shape of a network on one stream: its device buffers, and a CUDA graph between them."""
 
 import threading
 from collections.abc import Callable
 
-import onnx
 import torch
 
 # Queues one pass of the network on the current stream, from one fixed buffer into another.
-Launch = Callable[[], None]
+Launch = Callable[[], object]
 # Makes a `Launch` for buffers of pixels and of logits. Two of them may run at the same time.
 Bind = Callable[[torch.Tensor, torch.Tensor], Launch]
-# Puts a graph that comes from `prepare` on the current device, which it is also given.
-Loader = Callable[[onnx.ModelProto, torch.device], Bind]
 
 WARM_UP_RUNS = 3
 

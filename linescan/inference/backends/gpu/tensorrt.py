@@ -1,6 +1,7 @@
-"""The `tensorrt` backend: a plan built for this GPU, and an execution context for each lane."""
+"""The `tensorrt` engine: a plan built for this GPU, and an execution context for each lane."""
 
 import logging
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ import onnx
 import torch
 
 from linescan.core.errors import BackendError
-from linescan.inference.backends.gpu.lane import Launch
+from linescan.inference.backends.gpu.engine import GpuEngine
+from linescan.inference.backends.gpu.lane import Bind, Launch
 from linescan.inference.backends.gpu.plan_cache import plan_path, read_plan, write_plan
 from linescan.inference.backends.gpu.tensorrt_api import TensorRt
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
@@ -16,8 +18,16 @@ from linescan.inference.graph.write_chain import INPUT, OUTPUT
 log = logging.getLogger(__name__)
 
 
+class TensorRtEngine(GpuEngine):
+    name = backend = "tensorrt"
+
+    def _load(self, graph: onnx.ModelProto) -> Bind:
+        trt = TensorRt(import_module("tensorrt"))
+        return TensorRtPlan(trt, self._options.cache_dir, graph, self._device)
+
+
 class TensorRtPlan:
-    """Made on the device that it will run on, by `GpuEngine`. It is a `Bind`."""
+    """Made on the device that it will run on. It is a `Bind`."""
 
     def __init__(
         self, trt: TensorRt, cache_dir: Path | None, graph: onnx.ModelProto, device: torch.device

@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from linescan.core.frame import Scores
 from linescan.core.spec import ModelSpec
-from linescan.inference.backends.onnx_runtime import CpuEngine
+from linescan.inference.backends.onnx_runtime import OnnxSession
 from linescan.inference.graph.layers import Activation, Convolution, Layer, Pair, Pooling, Weights
 from linescan.inference.graph.write_chain import dense_network
 from linescan.pipeline.tiles.tiler import network_input
@@ -67,7 +67,7 @@ def texture_layers(channels: int) -> list[Layer]:
 def textures(examples: Sequence[Example], spec: ModelSpec) -> list[Scores]:
     """Give [tiles, features] for each picture, its tiles in the order of its lines."""
     channels = len(spec.channels)
-    with closing(CpuEngine(dense_network(texture_layers(channels), channels))) as engine:
+    with closing(OnnxSession(dense_network(texture_layers(channels), channels))) as engine:
         maps = [
             engine.run(network_input(example.frame, spec)[None])[0]
             for example in progress(examples, "Measuring the surface")

@@ -1,28 +1,29 @@
-"""Score blocks with a compiled chain, on one thread or on several."""
+"""The `compiled` engine: score blocks with a compiled chain, on one thread or on several."""
 
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
-import numpy as np
-
-from linescan.core.errors import BackendError
 from linescan.core.frame import Bytes, Scores
 from linescan.core.spec import ModelSpec
 from linescan.inference.backends.compiled.program import Program
 from linescan.inference.backends.compiled.stage import Stage
-from linescan.inference.graph.panels import Panel, empty_logits, extent_of, panels_of
+from linescan.inference.engine import Engine
+from linescan.inference.graph.panels import Panel, extent_of, panels_of
 from linescan.jit.machine import compiled, host
 
 PANEL_COLUMNS = 1024  # The rows of a wider panel would not stay in cache.
 
 
-class CompiledChain:
+class CompiledEngine(Engine):
     """Several threads may call it. No more than `threads` of them compute at once."""
 
+    name, backend = "compiled", "cpu"
+
     def __init__(self, stages: Sequence[Stage], spec: ModelSpec, threads: int = 1) -> None:
-        self._spec, self._threads = spec, threads
+        super().__init__(spec)
+        self._threads = threads
         self._most_cells = math.ceil(PANEL_COLUMNS / spec.stride)
         widest = extent_of(self._most_cells, spec)
         program = Program(stages, len(spec.channels), widest, host().lanes)
@@ -32,14 +33,9 @@ class CompiledChain:
             self._memories.put(program.memory.allocate())
         self._pool = ThreadPoolExecutor(threads, "cpu")
 
-    def logits(self, block: Bytes, first_row: int) -> Scores:
-        if block.dtype != np.uint8 or block.shape[:-2] != (len(self._spec.channels),):
-            raise BackendError(f"backend cpu cannot take {block.dtype} {block.shape}")
+    def _fill(self, logits: Scores, block: Bytes, first_row: int) -> None:
         if block.strides[2] != 1:
             block = block.copy()
-        logits = empty_logits(block, self._spec)
-        if not logits.size:
-            return logits
         _, rows, cells = logits.shape
         across = math.ceil(cells / self._most_cells)
         down = self._threads // math.gcd(self._threads, across)
@@ -47,9 +43,8 @@ class CompiledChain:
         panels = panels_of(block, logits, self._spec, *size)
         each = self._pool.map if self._threads > 1 else map
         list(each(self._score, panels, [first_row] * len(panels)))
-        return logits
 
-    def close(self) -> None:
+    def _release(self) -> None:
         self._pool.shutdown()
 
     def _score(self, panel: Panel, first_row: int) -> None:
