@@ -55,14 +55,9 @@ class Function:
 compiled = lru_cache(maxsize=32)(Function)
 
 
-def assembly(source: str, processor: Processor) -> str:
-    module, machine = _optimised(source, processor)
-    return str(machine.emit_assembly(module))
-
-
 def _optimised(source: str, processor: Processor) -> tuple[Any, Any]:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(processor.triple)
     machine = target.create_target_machine(processor.name, processor.features, opt=2, jit=True)
     module = llvm.parse_assembly(source)

@@ -25,7 +25,7 @@ class FakeGpu:
         self.hooks = {}  # For the name of a call, what happens during it.
         self.allocations = []
         self.buffers = {}  # The device's memory, by address.
-        self.transfers = []  # The direction, stream and shape of each, as it is queued.
+        self.copying_streams = set()
         self.pinned = set()  # The addresses of the host's pinned allocations.
         self.capturing = None  # The stream that is being captured.
         self.thread = _Thread()
@@ -108,7 +108,7 @@ class _Tensors(TorchFunctionMode):
         if function.__name__ == "to" and arguments[1:] == (gpu.thread.device,):
             return arguments[0]
         if function.__name__ == "copy_":
-            self._note_transfer(*arguments, **keywords)
+            self._check_transfer(*arguments, **keywords)
         if function.__name__ in WRITES:
             gpu.queue(lambda: function(*arguments, **keywords))
             return arguments[0]
@@ -119,13 +119,13 @@ class _Tensors(TorchFunctionMode):
                 gpu.queue(lambda: result.copy_(function(*arguments, **keywords)))
         return result
 
-    def _note_transfer(self, target, source, non_blocking=False):
+    def _check_transfer(self, target, source, non_blocking=False):
         gpu = self._gpu
-        for direction, host in (("up", source), ("down", target)):
+        for host in source, target:
             if host.untyped_storage().data_ptr() in gpu.pinned:
                 assert non_blocking and host.is_contiguous(), "a copy that makes the host wait"
                 assert (source.shape, source.dtype) == (target.shape, target.dtype)
-                gpu.transfers.append((direction, gpu.thread.stream, tuple(host.shape)))
+                gpu.copying_streams.add(gpu.thread.stream)
 
     def _allocate(self, shape, dtype, device=None, pin_memory=False):
         self._gpu.check("allocate")

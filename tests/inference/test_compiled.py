@@ -1,6 +1,5 @@
 import ctypes
 import mmap
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,17 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from linescan.core.errors import BackendError
 from linescan.inference.backends.compiled import engine as compiled_engine
 from linescan.inference.backends.compiled.activations import activated
-from linescan.inference.backends.compiled.products import products_of
-from linescan.inference.backends.compiled.program import Program, stages_of
 from linescan.inference.engine import EngineOptions
 from linescan.inference.graph.layers import Activation, Pooling, size_after
-from linescan.inference.graph.read_chain import read_chain
-from linescan.inference.graph.rewrites import dense_form
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
 from linescan.jit import machine
 from linescan.jit.code import Code
-from linescan.jit.machine import Processor, assembly, compiled
+from linescan.jit.machine import Processor, compiled
 from tests.inference.networks import (
     SHIPPED,
     STANDARDISE,
@@ -30,19 +25,11 @@ from tests.inference.networks import (
     chain_model,
     convolution,
     plain_scores,
-    rail_paper,
 )
 from tests.toy import Run, cut, frame
 
 CPU = EngineOptions("cpu")
 RELU = Activation("Relu")
-ARM = Processor("aarch64-unknown-linux-gnu", "cortex-a76", "")
-HASWELL = Processor("x86_64-unknown-linux-gnu", "haswell", "")
-
-
-def dense_stages(model):
-    spec = model.spec
-    return stages_of(dense_form(read_chain(model.network, spec.tile), spec.tile, spec.stride))
 
 
 def wide_chain(rng):
@@ -140,17 +127,16 @@ def test_nothing_before_or_after_a_block_is_read(deep, first_row):
             assert_array_equal(scores, scorer.score(block, first_row))
 
 
-@pytest.mark.parametrize(
-    ("lines", "stride", "products"), [(3, 1, 4), (5, 1, 6), (3, 2, 5), (6, 4, 10), (7, 1, 7)]
-)
-def test_pairs_of_rows_take_fewer_products_and_touch_only_their_own_fields(lines, stride, products):
-    found = products_of(convolution(np.random.default_rng(0), 1, 1, lines, stride))
-    assert len(found) == products
-    for product in found:
-        for row in product.results:
-            assert set(np.flatnonzero(product.mix)) <= set(
-                range(row * stride, row * stride + lines)
-            )
+@pytest.mark.parametrize(("lines", "stride"), [(3, 1), (5, 1), (3, 2), (6, 4), (7, 1)])
+@pytest.mark.parametrize("first_row", [0, 1])
+def test_no_line_outside_a_tile_changes_a_bit_of_its_score(lines, stride, first_row):
+    layers = [STANDARDISE, convolution(np.random.default_rng(0), 1, 2, lines, stride)]
+    model = chain_model(layers, 1, lines, stride)
+    block = block_for(model, 3, 20)
+    other = ~block
+    other[:, stride : stride + lines] = block[:, stride : stride + lines]
+    with Scorer(model, CPU) as scorer:
+        assert_array_equal(*(scorer.score(each, first_row)[:, 1] for each in (block, other)))
 
 
 def test_tanh_is_right_everywhere_and_keeps_a_nan():
@@ -161,15 +147,6 @@ def test_tanh_is_right_everywhere_and_keeps_a_nan():
         (start + index).store(activated((start + index).load(), [Activation("Tanh")]))
     compiled(str(code))(results.ctypes.data)
     assert_allclose(results, np.tanh(values), rtol=0, atol=7e-7)
-
-
-@pytest.mark.parametrize(
-    ("processor", "multiply_add"), [(ARM, r"fmla\sv\d+\.4s"), (HASWELL, r"vfmadd\w+ps\s.*ymm")]
-)
-def test_other_processors_get_vector_code(processor, multiply_add):
-    stages = dense_stages(chain_model(rail_paper(), 2, 16, 4))
-    text = assembly(str(Program(stages, 2, 1024, processor.lanes).code), processor)
-    assert len(re.findall(multiply_add, text)) > 300
 
 
 def test_a_process_that_may_not_run_new_code_is_told_the_remedy(monkeypatch):

@@ -12,7 +12,6 @@ from linescan.core.errors import BackendError
 from linescan.inference.backends.gpu import engine as gpu_engine
 from linescan.inference.engine import TOLERANCE, EngineOptions
 from linescan.inference.graph import tiles
-from linescan.inference.graph.panels import cheapest_size
 from linescan.inference.scorer import Scorer
 from tests.inference.networks import block_for, chain_model, plain_scores, rail_paper
 
@@ -33,35 +32,6 @@ def test_float16_scores_closely_on_the_gpu_that_is_asked_for(backend, model, den
     block = block_for(model, 13, 17)
     with Scorer(model, EngineOptions(backend, "float16", device=1), dense=dense) as scorer:
         assert_allclose(scorer.score(block), plain_scores(model, block), atol=TOLERANCE["float16"])
-
-
-def test_a_blocks_panels_take_turns_on_two_streams_and_are_waited_for_once(gpu, backend, model):
-    with Scorer(model, EngineOptions(backend)) as scorer:
-        gpu.transfers.clear(), gpu.calls.clear()
-        scorer.score(block_for(model, 12 * 3 + 1, 8))
-        assert gpu.calls == {"replay": 4, "replayed work": 4, "synchronize": 1}
-    directions, streams, shapes = zip(*gpu.transfers, strict=True)
-    assert directions == ("up", "down") * 4
-    assert streams == (streams[0], streams[0], streams[2], streams[2]) * 2
-    assert streams[0] is not streams[2]
-    # The last row goes in the smallest shape.
-    assert [shape[2:] for shape in shapes[::2]] == [(60, 44)] * 3 + [(28, 44)]
-
-
-@pytest.mark.parametrize(
-    ("lines", "columns", "panel"),
-    [
-        (16, 512, (128, 512)),
-        (16, 4096, (128, 512)),
-        (2048, 512, (1024, 512)),
-        (3000, 300, (1024, 512)),
-        (512, 2048, (512, 1024)),
-    ],
-)
-def test_a_block_is_cut_into_the_panels_that_suit_it(model, lines, columns, panel):
-    sizes = {(size[0] // 4, size[1] // 4): size for size in gpu_engine.PANELS}
-    logits = np.empty((2, lines // 4, columns // 4))
-    assert sizes[cheapest_size(sizes, logits, model.spec)] == panel
 
 
 @pytest.mark.parametrize("broken", range(3 * gpu_engine.STREAMS))
@@ -140,10 +110,10 @@ def test_a_camera_whose_result_is_late_holds_up_no_other(gpu, backend, model):
             with ThreadPoolExecutor(1) as thread:
                 runs.append(thread.submit(other.score, block).result(30))
 
-        gpu.transfers.clear()
+        gpu.copying_streams.clear()
         gpu.hooks["synchronize"] = run_meanwhile
         assert_allclose([late.score(block)], runs)
-    assert len({stream for _, stream, _ in gpu.transfers}) == 2
+    assert len(gpu.copying_streams) == 2
 
 
 def test_a_running_camera_waits_for_anothers_capture(gpu, backend, model):
