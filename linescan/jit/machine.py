@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding as llvm
 
 from linescan.core.errors import BackendError
+from linescan.jit.code import Code
 
 _ONE_AT_A_TIME = Lock()  # Cameras start side by side, and share LLVM's context.
 
@@ -52,7 +53,12 @@ class Function:
         ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(arguments))(self._address)(*arguments)
 
 
-compiled = lru_cache(maxsize=32)(Function)
+_function_of = lru_cache(maxsize=32)(Function)
+
+
+def compiled(code: Code) -> Function:
+    """Equal code is compiled once, so cameras that share a model share its function."""
+    return _function_of(str(code))
 
 
 def _optimised(source: str, processor: Processor) -> tuple[Any, Any]:

@@ -15,9 +15,7 @@ from linescan.inference.engine import EngineOptions
 from linescan.inference.graph.layers import Activation, Pooling, size_after
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
-from linescan.jit import machine
-from linescan.jit.code import Code
-from linescan.jit.machine import Processor, compiled
+from linescan.jit import Code, compiled, machine
 from tests.inference.networks import (
     SHIPPED,
     STANDARDISE,
@@ -56,7 +54,7 @@ def deep():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_wide_layers_score_as_each_tile_does_in_vectors_of_either_size(seed, monkeypatch):
-    monkeypatch.setattr(Processor, "lanes", 16 if seed % 3 == 0 else 8)
+    monkeypatch.setattr(machine.Processor, "lanes", 16 if seed % 3 == 0 else 8)
     model = wide_chain(np.random.default_rng(seed))
     block = block_for(model, 3, 29)
     with Scorer(model, CPU) as scorer:
@@ -145,7 +143,7 @@ def test_tanh_is_right_everywhere_and_keeps_a_nan():
     start = code.pointer_argument("float")
     with code.loop(len(values)) as index:
         (start + index).store(activated((start + index).load(), [Activation("Tanh")]))
-    compiled(str(code))(results.ctypes.data)
+    compiled(code)(results.ctypes.data)
     assert_allclose(results, np.tanh(values), rtol=0, atol=7e-7)
 
 

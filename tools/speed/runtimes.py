@@ -24,8 +24,7 @@ from linescan.inference.engine import EngineOptions
 from linescan.inference.graph.forms import fastest_form
 from linescan.inference.graph.layers import Convolution, size_after
 from linescan.inference.model import load_model
-from linescan.jit.code import Code, Variable
-from linescan.jit.machine import compiled, host
+from linescan.jit import Code, Variable, compiled, host
 from speed.baseline import in_onnx_runtime, in_openvino
 
 BLOCKS = ((64, 512), (256, 512), (256, 1024), (1024, 512))  # Lines and columns, in model pixels.
@@ -82,7 +81,7 @@ def arithmetic_limit(turns=500_000):
     for place, total in zip(places, sums, strict=True):
         place.store(total.get())
     zeros = np.zeros(SUMS * lanes, np.float32)
-    return turns * zeros.size / _least_seconds(partial(compiled(str(code)), zeros.ctypes.data), 20)
+    return turns * zeros.size / _least_seconds(partial(compiled(code), zeros.ctypes.data), 20)
 
 
 def _multiply_adds(layers, size):

@@ -2,6 +2,15 @@
 
 A cavity's far wall faces one light and its near wall the other. So red is bright before it and
 dark after it, and blue is the reverse. Three of those four signs make a detection.
+
+With `B` the `background` of a plane, and `d` the spec's `offset`, the signs at line `y` are:
+
+    red[y - d] > spec.red * B_red[y]        blue[y + d] > spec.blue * B_blue[y]
+    red[y + d] < B_red[y] / spec.red        blue[y - d] < B_blue[y] / spec.blue
+
+Without both red and blue, the first plane `p` is a detection where either of these holds:
+
+    p[y] > spec.contrast * B[y]             p[y] < B[y] / spec.contrast
 """
 
 from collections.abc import Callable, Sequence
@@ -13,8 +22,7 @@ import numpy as np
 
 from linescan.core.frame import Bytes, Channel
 from linescan.core.spec import ThresholdSpec
-from linescan.jit.code import Code, Value
-from linescan.jit.machine import Function
+from linescan.jit import Code, Function, Value, compiled
 from linescan.pipeline.tiles.preprocess import pad
 
 # The background is long and narrow because rail and strip are streaked along their length.
@@ -29,7 +37,7 @@ def reach(spec: ThresholdSpec) -> int:
 
 
 def background(plane: Bytes) -> Bytes:
-    """The level that `detect` compares each pixel with."""
+    """The rounded mean of the window around each pixel, with the edges repeated."""
     window = (WINDOW_COLUMNS, WINDOW_LINES)
     return cast(Bytes, cv2.blur(plane, window, borderType=cv2.BORDER_REPLICATE))
 
@@ -89,7 +97,7 @@ def _detector(planes: int) -> Function:
             (row + column).store((row + column).load(LANES) | found.cast("sext", "i8"))
         for light in lights:
             light.move_window(line - half, Value.__sub__)
-    return Function(str(code))
+    return compiled(code)
 
 
 class _Light:

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from linescan.core.errors import FrameError
 from linescan.core.frame import Bytes, Channel, Frame
 from linescan.core.spec import Normalisation
-from linescan.jit.code import Code
-from linescan.jit.machine import Function
+from linescan.jit import Code, Function, compiled
 
 _LOG_KNEE = 8  # Below this level the curve is nearly straight, so dark noise is not amplified.
 _LOG = np.round(255 * np.log1p(np.arange(256) / _LOG_KNEE) / np.log1p(255 / _LOG_KNEE))
@@ -81,7 +80,7 @@ def _look_up_pairs() -> Function:
     with code.loop(code.index_arguments(1)[0], 4) as first:
         for pair in (pairs + first + index for index in range(4)):
             pair.store((table + pair.load().cast("zext", "i64")).load())
-    return Function(str(code))
+    return compiled(code)
 
 
 def to_bytes(pixels: NDArray[Any], bits: int) -> Bytes:

@@ -6,7 +6,7 @@ from functools import reduce
 from numpy.polynomial import Polynomial
 
 from linescan.inference.graph.layers import Activation
-from linescan.jit.code import Value
+from linescan.jit import Value
 
 # Lambert's continued fraction, cut to this many terms and held flat beyond this argument, is
 # within 4e-7 of tanh.

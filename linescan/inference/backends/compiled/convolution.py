@@ -10,7 +10,7 @@ from linescan.inference.backends.compiled.patch import Patch, layout_for
 from linescan.inference.backends.compiled.products import products_of
 from linescan.inference.backends.compiled.stage import Stage
 from linescan.inference.graph.layers import Convolution
-from linescan.jit.code import Pointer, Value
+from linescan.jit import Pointer, Value
 
 
 class ConvolutionStage(Stage):

@@ -11,7 +11,7 @@ from linescan.inference.backends.compiled.program import Program
 from linescan.inference.backends.compiled.stage import Stage
 from linescan.inference.engine import Engine
 from linescan.inference.graph.panels import Panel, extent_of, panels_of
-from linescan.jit.machine import compiled, host
+from linescan.jit import compiled, host
 
 PANEL_COLUMNS = 1024  # The rows of a wider panel would not stay in cache.
 
@@ -27,7 +27,7 @@ class CompiledEngine(Engine):
         self._most_cells = math.ceil(PANEL_COLUMNS / spec.stride)
         widest = extent_of(self._most_cells, spec)
         program = Program(stages, len(spec.channels), widest, host().lanes)
-        self._function = compiled(str(program.code))
+        self._function = compiled(program.code)
         self._memories = SimpleQueue[Scores]()
         for _ in range(threads):
             self._memories.put(program.memory.allocate())

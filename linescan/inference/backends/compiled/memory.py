@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linescan.inference.graph.layers import Weights
-from linescan.jit.code import Code, Pointer, Value
+from linescan.jit import Code, Pointer, Value
 
 CACHE_LINE = 16  # Floats.
 

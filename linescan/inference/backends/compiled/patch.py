@@ -9,7 +9,7 @@ import numpy as np
 
 from linescan.inference.backends.compiled.memory import Rows
 from linescan.inference.graph.layers import Weights
-from linescan.jit.code import Pointer, Value, Variable
+from linescan.jit import Pointer, Value, Variable
 
 REGISTERS = 16  # Of AVX2, which has the fewest.
 SUMS = 12  # Enough to keep two multiply-add units busy.

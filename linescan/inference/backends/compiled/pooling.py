@@ -7,7 +7,7 @@ from linescan.inference.backends.compiled.activations import activated
 from linescan.inference.backends.compiled.memory import Rows
 from linescan.inference.backends.compiled.stage import Stage
 from linescan.inference.graph.layers import Pooling
-from linescan.jit.code import Value, Variable
+from linescan.jit import Value, Variable
 
 
 class PoolingStage(Stage):

@@ -14,7 +14,7 @@ from linescan.inference.backends.compiled.memory import Memory, Rows, round_up
 from linescan.inference.backends.compiled.pooling import PoolingStage
 from linescan.inference.backends.compiled.stage import Stage
 from linescan.inference.graph.layers import Activation, Convolution, Layer, Pooling
-from linescan.jit.code import Code, Pointer, Value, Variable
+from linescan.jit import Code, Pointer, Value, Variable
 
 OVERRUN = 16  # Loops work on whole patches and vectors, and so pass a row's end by fewer columns.
 MOST_KERNEL_ROWS = 128  # Each has code of its own, and more would take seconds to compile.

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 
 from linescan.inference.backends.compiled.memory import Rows
 from linescan.inference.graph.layers import Activation, Convolution, Pooling
-from linescan.jit.code import Value
+from linescan.jit import Value
 
 
 class Stage(ABC):
