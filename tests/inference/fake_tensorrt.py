@@ -34,9 +34,6 @@ def fake_tensorrt(gpu, version="11.4.0"):
         return repr((trt.__version__, gpu.name, gpu.capability)).encode()
 
     trt.BuilderFlag = IntEnum("BuilderFlag", {"TF32": 6})
-    trt.NetworkDefinitionCreationFlag = IntEnum(
-        "Flag", {"STRONGLY_TYPED": int(version.startswith("10"))}
-    )
 
     @member
     class ILogger:
@@ -59,8 +56,7 @@ def fake_tensorrt(gpu, version="11.4.0"):
         def __init__(self, logger):
             construct("Builder", logger)
 
-        def create_network(self, flags):
-            assert flags == 1 << trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED
+        def create_network(self):
             return INetworkDefinition() if allows("create_network") else None
 
         def create_builder_config(self):

@@ -67,17 +67,17 @@ def test_a_torch_that_cannot_use_the_gpu_is_explained(gpu, monkeypatch):
 
 
 def test_auto_fails_on_a_tensorrt_that_is_too_old(gpu):
-    sys.modules["tensorrt"].__version__ = "8.6.1.post1"
-    assert "TensorRT 8.6.1.post1 is too old" in refusal("auto")
+    sys.modules["tensorrt"].__version__ = "11.3.0.post1"
+    assert "TensorRT 11.3.0.post1 is too old" in refusal("auto")
 
 
 def test_auto_fails_on_a_tensorrt_that_does_not_load(gpu, monkeypatch, tmp_path):
     (tmp_path / "tensorrt.py").write_text(
-        "raise ImportError('libnvinfer.so.10 is missing\\nTry this')"
+        "raise ImportError('libnvinfer.so.11 is missing\\nTry this')"
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "tensorrt")
-    assert "does not load (libnvinfer.so.10 is missing)" in refusal("auto")
+    assert "does not load (libnvinfer.so.11 is missing)" in refusal("auto")
 
 
 def test_auto_fails_when_its_choice_fails(gpu):

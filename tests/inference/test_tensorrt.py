@@ -88,7 +88,7 @@ def test_a_plan_is_built_once_for_each_network_shape_precision_version_and_gpu(
 ):
     assert [builds(), builds(), builds(model.with_spec(threshold=0.9))] == [1, 0, 0]
     assert [builds(spot_model()), builds(dense=False), builds(precision="float16")] == [1, 1, 1]
-    monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt(gpu, "10.3.0"))
+    monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt(gpu, "11.5.0"))
     assert builds() == 1
     gpu.name = "Fake 200"
     assert builds() == 1

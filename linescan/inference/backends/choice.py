@@ -20,7 +20,7 @@ from linescan.inference.graph.forms import DenseForm, Form
 BEST_FIRST: tuple[Backend, ...] = get_args(Backend)
 PACKAGES: dict[Backend, tuple[str, ...]] = {"tensorrt": ("tensorrt", "torch"), "cuda": ("torch",)}
 DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-OLDEST_TENSORRT = (10, 3)
+OLDEST_TENSORRT = (11, 4)
 
 
 def why_unavailable(backend: Backend) -> str | None:
@@ -94,7 +94,7 @@ def _why_broken(backend: Backend) -> str | None:
     if backend == "tensorrt":
         version = import_module("tensorrt").__version__
         if tuple(map(int, version.split(".")[:2])) < OLDEST_TENSORRT:
-            return f"TensorRT {version} is too old; install 10.3 or later, or use backend cuda"
+            return f"TensorRT {version} is too old; install 11.4 or later, or use backend cuda"
     return None
 
 

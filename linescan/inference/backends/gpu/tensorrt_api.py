@@ -1,4 +1,4 @@
-"""TensorRT's calls, from ONNX to an execution context, alike for 10.3 and 11.
+"""TensorRT's calls, from ONNX to an execution context.
 
 TensorRT reports a failure by returning None or False, and gives the reason to its logger. Here
 each one becomes a `BackendError` that carries that reason.
@@ -29,10 +29,7 @@ class TensorRt:
         """Build a plan for the current device. The graph gives its shapes and its precision."""
         trt = self._trt
         builder = self.call("create a builder", trt.Builder, self._logger)
-        # The flag's number differs between versions, and from 11 every network is strongly typed.
-        typed = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
-        flags = 0 if typed is None else 1 << int(typed)
-        network = self.call("create a network", builder.create_network, flags)
+        network = self.call("create a network", builder.create_network)
         parser = self.call("create a parser", trt.OnnxParser, network, self._logger)
         content = graph.SerializeToString()
         if not parser.parse(content):
