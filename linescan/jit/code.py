@@ -107,7 +107,7 @@ class Value:
         return self.code.value(text, self.element, self.lanes)
 
 
-Operand = Value | float
+type Operand = Value | float
 
 
 @dataclass(frozen=True)

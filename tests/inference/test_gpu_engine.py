@@ -35,7 +35,7 @@ def test_float16_scores_closely_on_the_gpu_that_is_asked_for(backend, model, den
 
 
 @pytest.mark.parametrize("broken", range(3 * gpu_engine.STREAMS))
-def test_the_probe_proves_every_shape_in_every_lane(gpu, model, broken, monkeypatch):
+def test_the_probe_proves_every_shape_on_every_stream(gpu, model, broken, monkeypatch):
     recordings, make = [], torch.cuda.CUDAGraph
     monkeypatch.setattr(
         torch.cuda, "CUDAGraph", lambda: recordings.append(make()) or recordings[-1]

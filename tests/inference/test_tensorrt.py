@@ -8,7 +8,7 @@ import pytest
 
 from linescan.core.errors import BackendError
 from linescan.inference.backends.gpu import engine as gpu_engine
-from linescan.inference.backends.gpu.lane import WARM_UP_RUNS
+from linescan.inference.backends.gpu.stream_graph import WARM_UP_RUNS
 from linescan.inference.engine import EngineOptions
 from linescan.inference.scorer import Scorer
 from tests.inference.fake_tensorrt import fake_tensorrt

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-Weights = NDArray[np.float64]
-Pair = tuple[int, int]
+type Weights = NDArray[np.float64]
+type Pair = tuple[int, int]
 
 # Operators that never fall as their input rises, so that a maximum can be taken first.
 MONOTONE = frozenset({"Relu", "Tanh", "Sigmoid", "Softplus", "Sqrt", "Log", "Exp"})
@@ -46,7 +46,7 @@ class Affine:
     shift: Weights
 
 
-Layer = Convolution | Pooling | Activation | Affine
+type Layer = Convolution | Pooling | Activation | Affine
 
 
 def size_after(layer: Layer, size: Pair) -> Pair:

@@ -19,7 +19,7 @@ from linescan.inference.graph.layers import (
 )
 from linescan.inference.graph.read_chain import NotAChainError
 
-Rule = Callable[[Layer, Layer], list[Layer] | None]
+type Rule = Callable[[Layer, Layer], list[Layer] | None]
 
 
 def fold_scaling(layers: Sequence[Layer]) -> list[Layer]:

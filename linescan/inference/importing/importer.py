@@ -20,12 +20,14 @@ from linescan.inference.graph.tiles import softmax
 from linescan.inference.graph.write_chain import OPSET, tile_network
 from linescan.inference.importing import user_graph
 from linescan.inference.importing.user_layout import layers_of
-from linescan.inference.importing.user_network import Ending, UserNetwork
+from linescan.inference.importing.user_network import OutputKind, UserNetwork
 from linescan.inference.model import Model, make_model
 from linescan.inference.scorer import Scorer
 
-Floats = NDArray[np.float64]
-Scaling = tuple[Floats, Floats]  # A gain and an offset for each channel, from levels of 0 to 255.
+type Doubles = NDArray[np.float64]
+type Scaling = tuple[
+    Doubles, Doubles
+]  # A gain and an offset for each channel, from levels of 0 to 255.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,11 +132,11 @@ def _scaling(user: UserNetwork, description: Description) -> Scaling:
     return (white - black) / 255 / std, (black - mean) / std
 
 
-def _scaled(tiles: NDArray[np.integer], scaling: Scaling) -> Floats:
+def _scaled(tiles: NDArray[np.integer], scaling: Scaling) -> Doubles:
     return np.asarray(tiles * scaling[0] + scaling[1])
 
 
-def _without_ending(network: onnx.ModelProto, ending: Ending) -> tuple[onnx.ModelProto, bool]:
+def _without_ending(network: onnx.ModelProto, ending: OutputKind) -> tuple[onnx.ModelProto, bool]:
     """Expose the logits, and say whether a logarithm must still be taken to get them."""
     bare = onnx.ModelProto()
     bare.CopyFrom(network)
@@ -175,7 +177,9 @@ def _spec(description: Description, names: tuple[Channel, ...], tile: int, step:
         raise ModelError(str(error)) from error
 
 
-def _checked_error(scorer: Scorer, user: UserNetwork, scaling: Scaling, ending: Ending) -> float:
+def _checked_error(
+    scorer: Scorer, user: UserNetwork, scaling: Scaling, ending: OutputKind
+) -> float:
     """Compare the model's scores of its probe with the user's network's, taken tile by tile."""
     spec = scorer.model.spec
     block = scorer.model.probe.block(spec)
@@ -192,7 +196,7 @@ def _checked_error(scorer: Scorer, user: UserNetwork, scaling: Scaling, ending: 
     return error
 
 
-def _probabilities(answers: Floats, ending: Ending) -> NDArray[np.floating]:
+def _probabilities(answers: Doubles, ending: OutputKind) -> NDArray[np.floating]:
     if ending == "probabilities":
         return answers
     if ending == "sigmoid":

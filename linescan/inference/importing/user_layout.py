@@ -19,7 +19,7 @@ RESHAPES = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})
 HARMLESS_CASTS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.UINT8)
 GLOBAL_POOLS = {"ReduceMean": "GlobalAveragePool", "ReduceMax": "GlobalMaxPool"}
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def layers_of(network: onnx.ModelProto, tile: int) -> list[Layer]:

@@ -14,7 +14,7 @@ from linescan.core.errors import ModelError
 from linescan.inference.engine import Precision
 from linescan.inference.importing.user_graph import last_steps, open_session
 
-Ending = Literal["logits", "probabilities", "sigmoid"]
+OutputKind = Literal["logits", "probabilities", "sigmoid"]
 # A lone output that comes from one of these is a logit, whatever values it happens to take.
 UNBOUNDED = frozenset({"Gemm", "MatMul", "Add", "Conv", "GlobalAveragePool", "ReduceMean"})
 
@@ -54,7 +54,7 @@ class UserNetwork:
             raise ModelError(f"it gives {found}, and a classifier gives one score for each class")
         return np.array([np.reshape(answer, (batch, -1))[0] for answer in answers], np.float64)
 
-    def ending(self, answers: NDArray[np.float64]) -> Ending:
+    def ending(self, answers: NDArray[np.float64]) -> OutputKind:
         """Tell from some of its answers what they are. Log-probabilities are logits too."""
         last = next((node.op_type for node in last_steps(self.network)), "")
         bounded = bool(((answers >= 0) & (answers <= 1)).all()) and last not in UNBOUNDED

@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper
 from linescan.core.errors import BackendError
 from linescan.inference.backends.gpu.engine import GpuEngine
 from linescan.inference.backends.gpu.graph import shapes_in
-from linescan.inference.backends.gpu.lane import Bind
 from linescan.inference.backends.gpu.operators import OPERATORS, Operator, UnsupportedError
+from linescan.inference.backends.gpu.stream_graph import Bind
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
 
 # With every shape known, these are all one operation.

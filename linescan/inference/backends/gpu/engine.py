@@ -18,7 +18,7 @@ import torch
 from linescan.core.errors import BackendError
 from linescan.core.frame import Bytes, Scores
 from linescan.inference.backends.gpu.graph import prepare, shapes_in
-from linescan.inference.backends.gpu.lane import QUEUEING, Bind, Lane
+from linescan.inference.backends.gpu.stream_graph import QUEUEING, Bind, StreamGraph
 from linescan.inference.engine import Engine, EngineOptions
 from linescan.inference.graph.forms import Form
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
@@ -37,7 +37,7 @@ class _Slot(NamedTuple):
     pixels: torch.Tensor
     logits: torch.Tensor
     # A slot keeps to one stream, so what a failed call left queued cannot land on a later result.
-    lane: Lane
+    graph: StreamGraph
 
 
 class GpuEngine(Engine):
@@ -85,8 +85,8 @@ class GpuEngine(Engine):
             try:
                 for stream in self._streams:
                     stream.synchronize()
-                for lane in {slot.lane for slots in self._slots.values() for slot in slots}:
-                    lane.close()
+                for graph in {slot.graph for slots in self._slots.values() for slot in slots}:
+                    graph.close()
             finally:
                 self._slots.clear()
 
@@ -98,10 +98,12 @@ class GpuEngine(Engine):
         slots = {}
         for graph, each in zip(graphs, shapes, strict=True):
             source, target, bind = each[INPUT], each[OUTPUT], self._load(graph)
-            lanes = [Lane(bind, source, target, stream) for stream in self._streams]
+            recorded = [StreamGraph(bind, source, target, stream) for stream in self._streams]
             slots[source] = [
                 _Slot(
-                    _as(pixels[index], source), _as(logits[index], target), lanes[index % STREAMS]
+                    _as(pixels[index], source),
+                    _as(logits[index], target),
+                    recorded[index % STREAMS],
                 )
                 for index in range(SLOTS)
             ]
@@ -111,7 +113,7 @@ class GpuEngine(Engine):
         shape = next(shape for shape in self._slots if all(np.less_equal(pixels.shape, shape)))
         slot = self._slots[shape][index]
         slot.pixels.numpy()[*map(slice, pixels.shape)] = pixels
-        slot.lane.queue(slot.pixels, slot.logits)
+        slot.graph.queue(slot.pixels, slot.logits)
         return slot
 
     def _wait(self) -> None:

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-Ints = list[int] | tuple[int, ...]
-Operator = Callable[..., Tensor]
+type Ints = list[int] | tuple[int, ...]
+type Operator = Callable[..., Tensor]
 
 
 class UnsupportedError(Exception):

@@ -1,4 +1,4 @@
-"""The `tensorrt` engine: a plan built for this GPU, and an execution context for each lane."""
+"""The `tensorrt` engine: a plan built for this GPU, and an execution context for each stream."""
 
 import logging
 from importlib import import_module
@@ -10,8 +10,8 @@ import torch
 
 from linescan.core.errors import BackendError
 from linescan.inference.backends.gpu.engine import GpuEngine
-from linescan.inference.backends.gpu.lane import Bind, Launch
 from linescan.inference.backends.gpu.plan_cache import plan_path, read_plan, write_plan
+from linescan.inference.backends.gpu.stream_graph import Bind, Launch
 from linescan.inference.backends.gpu.tensorrt_api import TensorRt
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import torch
 
 # Queues one pass of the network on the current stream, from one fixed buffer into another.
-Launch = Callable[[], object]
+type Launch = Callable[[], object]
 # Makes a `Launch` for buffers of pixels and of logits. Two of them may run at the same time.
-Bind = Callable[[torch.Tensor, torch.Tensor], Launch]
+type Bind = Callable[[torch.Tensor, torch.Tensor], Launch]
 
 WARM_UP_RUNS = 3
 
@@ -17,7 +17,7 @@ WARM_UP_RUNS = 3
 QUEUEING = threading.Lock()
 
 
-class Lane:
+class StreamGraph:
     def __init__(
         self,
         bind: Bind,
