@@ -1,6 +1,7 @@
 """Decide who may ask what, before any route sees a request. See docs/api.md."""
 
 import asyncio
+import hashlib
 import hmac
 import time
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from urllib.parse import urlsplit
 
+from itsdangerous import BadSignature, TimestampSigner
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -67,19 +69,23 @@ class HttpAccess:
     @property
     def cookie_name(self) -> str:
         """Cookies know no ports, and one machine may run daemons with different tokens."""
-        return f"linescan-{self._signature('name')[:4]}"
+        return f"linescan-{self._signer.get_signature('name').decode()[:4]}"
 
     def new_session(self) -> str:
-        expiry = str(int(time.time()) + SESSION_SECONDS)
-        return f"{expiry}.{self._signature(expiry)}"
+        return self._signer.sign("session").decode()
 
     def _has_session(self, request: Request) -> bool:
-        expiry, _, signature = request.cookies.get(self.cookie_name, "").partition(".")
-        is_signed = hmac.compare_digest(signature.encode(), self._signature(expiry).encode())
-        return is_signed and int(expiry) > time.time()
+        cookie = request.cookies.get(self.cookie_name, "")
+        try:
+            _, signed_at = self._signer.unsign(cookie, return_timestamp=True)
+        except BadSignature:
+            return False
+        # `max_age` would also sign a browser out when the clock is set back.
+        return time.time() < signed_at.timestamp() + SESSION_SECONDS
 
-    def _signature(self, text: str) -> str:
-        return hmac.digest((self.token or "").encode(), text.encode(), "sha256").hex()
+    @property
+    def _signer(self) -> TimestampSigner:
+        return TimestampSigner(self.token or "", digest_method=hashlib.sha256)
 
     def _check_host(self, request: Request) -> None:
         """DNS can rebind only a name, so addresses are always safe."""

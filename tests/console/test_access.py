@@ -95,9 +95,13 @@ def test_a_browser_signs_in_once(site, monkeypatch):
     assert ask("/api/pieces", session, peer=STRANGER).status == 200
     assert ask("/api/pieces", {"cookie": session["cookie"].replace("=", "=9")}).status == 401
     assert site(token=TOKEN + "2")("/api/pieces", session).status == 401
-    later = time.time() + access.SESSION_SECONDS + 1
-    monkeypatch.setattr(access.time, "time", lambda: later)
-    assert ask("/api/pieces", session).status == 401
+    name = session["cookie"].partition("=")[0]
+    for value in ("", "..", "session.é.é"):
+        assert ask("/api/pieces", {"cookie": f"{name}={value}"}).status == 401
+    now = time.time()
+    for days, status in ((-1, 200), (29.9, 200), (30.1, 401)):
+        monkeypatch.setattr(access.time, "time", lambda days=days: now + days * 86_400)
+        assert ask("/api/pieces", session).status == status
 
 
 def test_allowed_addresses_may_read_and_need_the_token_to_change(site):
