@@ -118,6 +118,23 @@ def test_float16_is_used_when_asked_for_between_the_first_layer_and_the_last(pre
     assert used == ["FLOAT", middle, "FLOAT"]
 
 
+RELU6 = ("Clip", [-1, np.float32(0), np.float32(6)])
+LARGE = np.float32(2000)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [("Mul", [-1, LARGE]), ("Mul", [-1, -1]), ("Sqrt", [-1]), ("Div", [-1, LARGE])],
+        [RELU6, ("Conv", [-1, (4, 4, 1, 1)]), RELU6],
+    ],
+    ids=["squares beyond float16", "limits shared by both precisions"],
+)
+def test_float16_leaves_alone_what_stays_in_float32(steps):
+    model = graph_model(("Conv", [-1, (4, 1, 1, 1), (4,)]), *steps, *dense_layer(256))
+    assert_scores_plainly(model, "float16")
+
+
 def test_a_model_that_overflows_float16_is_refused_at_start_up():
     rng = np.random.default_rng(0)
     first, middle, last = (convolution(rng, *sizes) for sizes in [(1, 4, 3), (4, 4, 3), (4, 2, 4)])

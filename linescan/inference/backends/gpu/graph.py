@@ -70,6 +70,9 @@ def _in_half(model: onnx.ModelProto) -> onnx.ModelProto:
 
     The first takes levels up to 255 and cancels most of their sum with its bias, and the last
     gives logits, of which only differences count. Rounding hurts those two most.
+
+    ONNX Runtime's converter will not do: it rounds to float16 between two nodes that stay in
+    float32, and also any constant that such a node shares with one in float16.
     """
     graph = model.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
