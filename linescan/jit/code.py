@@ -16,7 +16,7 @@ INDEX = "i64"
 
 @dataclass(frozen=True)
 class Value:
-    """A number, or a vector of them. Integers compare and shift as signed, and widen unsigned."""
+    """A number, or a vector of them. Integers compare as signed, and divide as unsigned."""
 
     code: Code
     name: str
@@ -44,9 +44,6 @@ class Value:
 
     def __mod__(self, other: Operand) -> Value:
         return self._binary("urem", "frem", other)
-
-    def __lshift__(self, other: Operand) -> Value:
-        return self._binary("shl", "", other)
 
     def __or__(self, other: Operand) -> Value:
         return self._binary("or", "", other)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from numpy.lib.stride_tricks import sliding_window_view
 
 from linescan.core.frame import Bytes, Scores
 from linescan.core.spec import ModelSpec
@@ -17,7 +16,7 @@ from linescan.inference.graph.layers import Layer, Pair
 from linescan.inference.graph.panels import cheapest_size, extent_of, panels_of
 from linescan.inference.graph.read_chain import NotAChainError, read_chain
 from linescan.inference.graph.rewrites import dense_form
-from linescan.inference.graph.tiles import batched_network, tiles_per_batch
+from linescan.inference.graph.tiles import batched_network, tiles_of, tiles_per_batch
 from linescan.inference.graph.write_chain import dense_network
 
 # Maps each [batch, channels, lines, columns] to logits [batch, classes, rows, cells]. A result may
@@ -71,9 +70,7 @@ class TiledForm:
         return [Shape(tiles_per_batch(spec), len(spec.channels), spec.tile, spec.tile)]
 
     def fill(self, logits: Scores, block: Bytes, panels: Iterable[Pair], run: RunGraph) -> None:
-        spec, count, batch = self.spec, logits[0].size, tiles_per_batch(self.spec)
-        windows = sliding_window_view(block, (spec.tile, spec.tile), axis=(1, 2))
-        tiles = windows[:, :: spec.stride, :: spec.stride].transpose(1, 2, 0, 3, 4)
+        tiles, count, batch = tiles_of(block, self.spec), logits[0].size, tiles_per_batch(self.spec)
         for start in range(0, count, batch):
             rows, cells = np.divmod(np.arange(start, min(start + batch, count)), logits.shape[2])
             [result] = run([tiles[rows, cells]])

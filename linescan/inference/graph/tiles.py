@@ -2,9 +2,10 @@
 
 import numpy as np
 import onnx
+from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, compose, helper, numpy_helper
 
-from linescan.core.frame import Scores
+from linescan.core.frame import Bytes, Scores
 from linescan.core.spec import ModelSpec
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
 
@@ -30,6 +31,12 @@ def batched_network(network: onnx.ModelProto, spec: ModelSpec) -> onnx.ModelProt
     maps: list[str | int] = ["batch", classes, 1, 1]
     graph.output.append(helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, maps))
     return wrapped
+
+
+def tiles_of(block: Bytes, spec: ModelSpec) -> Bytes:
+    """View [channels, lines, columns] as [rows, cells, channels, tile, tile]."""
+    windows = sliding_window_view(block, (spec.tile, spec.tile), axis=(1, 2))
+    return windows[:, :: spec.stride, :: spec.stride].transpose(1, 2, 0, 3, 4)
 
 
 def softmax(logits: Scores) -> Scores:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from linescan.core.errors import BackendError, ModelError
@@ -16,7 +15,7 @@ from linescan.core.spec import ModelSpec
 from linescan.inference.engine import TOLERANCE, EngineOptions
 from linescan.inference.graph.layers import Convolution, Layer, Pooling, size_after
 from linescan.inference.graph.read_chain import NotAChainError
-from linescan.inference.graph.tiles import softmax
+from linescan.inference.graph.tiles import softmax, tiles_of
 from linescan.inference.graph.write_chain import OPSET, tile_network
 from linescan.inference.importing import user_graph
 from linescan.inference.importing.user_layout import layers_of
@@ -61,7 +60,7 @@ class Imported:
 def import_network(path: Path, description: Description) -> Imported:
     try:
         return _import(UserNetwork(path, description.tile), description)
-    except ModelError as error:
+    except (ModelError, BackendError) as error:
         raise ModelError(f"{path}: {error}") from error
 
 
@@ -184,8 +183,7 @@ def _checked_error(
     spec = scorer.model.spec
     block = scorer.model.probe.block(spec)
     ours = scorer.score(block).reshape(len(spec.classes), -1).T
-    windows = sliding_window_view(block, (spec.tile, spec.tile), axis=(1, 2))
-    tiles = windows[:, :: spec.stride, :: spec.stride].transpose(1, 2, 0, 3, 4)
+    tiles = tiles_of(block, spec)
     answers = user.run(_scaled(tiles.reshape(-1, *tiles.shape[2:]), scaling))
     error = float(np.abs(ours - _probabilities(answers, ending)).max())
     if not error <= TOLERANCE[user.precision]:

@@ -1,35 +1,16 @@
 """Reshape a user's ONNX classifier into the form that a model file holds."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, compose, helper, numpy_helper, version_converter
 
-from linescan.core.errors import ModelError
+from linescan.core.errors import BackendError
+from linescan.inference.backends.onnx_runtime import OnnxSession, folded
 from linescan.inference.graph.write_chain import INPUT, IR_VERSION, OPSET, OUTPUT
 from linescan.inference.importing.user_layout import RESHAPES
-
-
-def open_session(
-    network: onnx.ModelProto, simplified: Path | None = None
-) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    # The basic level writes standard operators only.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(simplified or "")
-    try:
-        return onnxruntime.InferenceSession(
-            network.SerializeToString(), options, providers=["CPUExecutionProvider"]
-        )
-    except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        raise ModelError(f"ONNX Runtime cannot load it: {error}") from error
 
 
 def last_steps(network: onnx.ModelProto) -> list[onnx.NodeProto]:
@@ -115,10 +96,7 @@ def simplified(network: onnx.ModelProto, batch: int) -> onnx.ModelProto:
     fixed.CopyFrom(network)
     for value in (*fixed.graph.input, *fixed.graph.output):
         value.type.tensor_type.shape.dim[0].dim_value = batch
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "simplified.onnx")
-        open_session(fixed, path)
-        return onnx.load(path)
+    return folded(fixed)
 
 
 def free_batch(network: onnx.ModelProto, batch: int) -> None:
@@ -150,7 +128,7 @@ def in_usual_opset(network: onnx.ModelProto) -> onnx.ModelProto:
                 node.attribute.remove(stale[0])
         del converted.graph.value_info[:]
         converted.ir_version = IR_VERSION
-        open_session(converted)
-    except RuntimeError, ModelError, version_converter.ConvertError:
+        OnnxSession(converted, plain=True)
+    except RuntimeError, BackendError, version_converter.ConvertError:
         return network
     return converted

@@ -10,9 +10,10 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx import helper, inliner
 
-from linescan.core.errors import ModelError
+from linescan.core.errors import BackendError, ModelError
+from linescan.inference.backends.onnx_runtime import OnnxSession
 from linescan.inference.engine import Precision
-from linescan.inference.importing.user_graph import last_steps, open_session
+from linescan.inference.importing.user_graph import last_steps
 
 OutputKind = Literal["logits", "probabilities", "sigmoid"]
 # A lone output that comes from one of these is a logit, whatever values it happens to take.
@@ -32,7 +33,7 @@ class UserNetwork:
     def __init__(self, path: Path, tile: int | None) -> None:
         self.network = _load(path)
         self.input = _input_of(self.network.graph, tile)
-        self._session = open_session(self.network)
+        self._session = OnnxSession(self.network, plain=True)
 
     @property
     def precision(self) -> Precision:
@@ -41,13 +42,15 @@ class UserNetwork:
 
     def run(self, tiles: NDArray[Any]) -> NDArray[np.float64]:
         """Give a row for each of [tiles, channels, tile, tile], which run one at a time."""
-        name, batch = self.network.graph.input[0].name, self.input.batch or 1
+        batch = self.input.batch or 1
         ordered = tiles.transpose(0, 2, 3, 1) if self.input.channels_last else tiles
         batches = (np.stack([tile] * batch).astype(self.input.dtype) for tile in ordered)
         try:
-            answers = [self._session.run(None, {name: fed})[0] for fed in batches]
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise ModelError(f"it fails on a {self.input.tile} px tile: {error}") from error
+            answers = [self._session.run(fed) for fed in batches]
+        except BackendError as error:
+            raise ModelError(
+                f"it fails on a {self.input.tile} px tile: {error.__cause__}"
+            ) from error
         shape = np.shape(answers[0])
         if sum(extent > 1 for extent in shape[1:]) > 1 or np.asarray(answers[0]).dtype.kind != "f":
             found = f"{np.asarray(answers[0]).dtype} {list(shape)}"

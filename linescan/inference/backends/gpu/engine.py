@@ -9,6 +9,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -98,13 +99,9 @@ class GpuEngine(Engine):
         slots = {}
         for graph, each in zip(graphs, shapes, strict=True):
             source, target, bind = each[INPUT], each[OUTPUT], self._load(graph)
-            recorded = [StreamGraph(bind, source, target, stream) for stream in self._streams]
+            turns = cycle([StreamGraph(bind, source, target, stream) for stream in self._streams])
             slots[source] = [
-                _Slot(
-                    _as(pixels[index], source),
-                    _as(logits[index], target),
-                    recorded[index % STREAMS],
-                )
+                _Slot(_as(pixels[index], source), _as(logits[index], target), next(turns))
                 for index in range(SLOTS)
             ]
         return {shape: slots[shape] for shape in sorted(slots, key=math.prod)}

@@ -1,14 +1,11 @@
 """Prepare a graph for a GPU: one fixed shape, constants folded, and float16 where it is safe."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from linescan.core.errors import BackendError
+from linescan.inference.backends.onnx_runtime import folded
 from linescan.inference.engine import Precision, Shape
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
 
@@ -28,8 +25,8 @@ def prepare(graph: onnx.ModelProto, shape: Shape, precision: Precision) -> onnx.
     fixed.graph.input[0].CopyFrom(helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shape))
     fixed.graph.output[0].type.tensor_type.ClearField("shape")
     try:
-        fixed = _with_shapes(_folded(fixed))
-    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        fixed = _with_shapes(_folded_reproducibly(fixed))
+    except Exception as error:  # ONNX's errors share no narrower base.
         raise BackendError(f"the network cannot take {tuple(shape)}: {error}") from error
     if not all(shapes_in(fixed).get(OUTPUT) or [0]):
         raise BackendError("the size of the network's output depends on its pixels")
@@ -44,17 +41,8 @@ def shapes_in(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
     }
 
 
-def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Have ONNX Runtime fold constants, arithmetic on shapes and batch normalisation."""
-    options = onnxruntime.SessionOptions()
-    # The higher levels write operators of ONNX Runtime's own.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    with TemporaryDirectory() as folder:
-        options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
-        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-        graph = onnx.load(options.optimized_model_filepath).graph
+def _folded_reproducibly(model: onnx.ModelProto) -> onnx.ModelProto:
+    graph = folded(model).graph
     # Plans are cached by the graph's bytes, so these must be the same in every process.
     graph.initializer.sort(key=lambda tensor: tensor.name)
     return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)

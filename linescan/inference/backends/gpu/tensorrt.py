@@ -34,10 +34,8 @@ class TensorRtPlan:
     ) -> None:
         self._trt = trt
         self._runtime = trt.create_runtime()
-        name, capability = (
-            torch.cuda.get_device_name(device),
-            torch.cuda.get_device_capability(device),
-        )
+        name = torch.cuda.get_device_name(device)
+        capability = torch.cuda.get_device_capability(device)
         self._engine = self._cached_or_built(graph, cache_dir, f"{name}, capability {capability}")
 
     def __call__(self, pixels: torch.Tensor, logits: torch.Tensor) -> Launch:
