@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -71,6 +73,14 @@ def test_the_rail_report_has_our_figures_beside_the_papers(tmp_path):
     assert not any(set(taught.pictures) & set(tested.pictures) for taught, tested in data.folds)
     (tmp_path / "runs").mkdir()
     rows = [line.split(" | ") for line in rail_report([data], recipe, 1, tmp_path).splitlines()]
-    assert [row[1] for row in rows[2:]] == ["7.11", "1.108", "0.67", "0.558", "0.556"]
-    assert all(0 <= float(row[2].strip(" |")) <= 100 for row in rows[2:])
+    ours = {row[0].strip("| "): float(row[2].strip(" |")) for row in rows[2:]}
+    errors = {"Threshold detector": rail.detector_error(data)}
+    for title in rail.EXPERIMENTS:  # Counted afresh, from the scores that the runs saved.
+        runs = rail.conduct(title, data, recipe, 1, tmp_path / "runs").first
+        flagged = np.concatenate([each.logits.argmax(axis=1) for each in runs])
+        errors[title] = np.mean(flagged != np.concatenate([t.defective for _, t in data.folds]))
+    assert ours == pytest.approx({title: 100 * error for title, error in errors.items()}, abs=0.01)
+    assert len({*ours.values()}) > 2, "too alike to show a figure in the wrong row"
+    manual = (Path(__file__).parents[2] / "docs" / "papers.md").read_text()
+    assert not [row for row in rows[2:] if f"{row[0]} | {row[1]} |" not in manual]
     assert len(list(tmp_path.glob("*.png"))) == 3
