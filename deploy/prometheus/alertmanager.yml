@@ -14,9 +14,9 @@ inhibit_rules:
   - source_matchers: ['alertname="LinescanDown"']
     target_matchers: ['alertname!="LinescanDown"']
     equal: [instance]
-  - source_matchers: ['alertname="LinescanAllRejected"']
+  - source_matchers: ['alertname="LinescanCameraBlind"']
     target_matchers:
-      - alertname=~"LinescanCameraSilent|LinescanLinesUninspected|LinescanMessagesRejected|LinescanNoInput"
+      - alertname=~"LinescanCoverageLow|LinescanLinesUninspected|LinescanMessagesRejected"
     equal: [instance, camera]
   - source_matchers: ['alertname="LinescanLinesUninspected"']
     target_matchers: ['alertname="LinescanCoverageLow"']

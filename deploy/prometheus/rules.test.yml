@@ -11,8 +11,11 @@ tests:
     input_series:
       - &up {series: 'up{job="linescan"}', values: 1x300}
       - {series: 'linescan_lines_total{outcome="inspected"}', values: 0+9000x19 171000x79 0x159}
-      - {series: linescan_moving, values: 1x19 0x239}
-      - {series: linescan_last_standstill_timestamp_seconds, values: 0x19 300+15x239}
+      - {series: 'linescan_camera_state{state="inspecting", reason=""}', values: 1x19 0x239}
+      - {series: 'linescan_camera_state{state="idle", reason="at_rest"}', values: 0x19 1x79 0 1x158}
+      - {series: 'linescan_camera_state{state="idle", reason="starting"}', values: 0x99 1 0x158}
+      - {series: 'linescan_camera_state{state="blind", reason="silent"}', values: 0x259}
+      - {series: 'linescan_messages_total', values: 0+15x99 0+15x159}
     promql_expr_test:
       - {eval_time: 4m, expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})'}
       - {eval_time: 6m, expr: *firing}
@@ -26,7 +29,9 @@ tests:
       - *up
       - {series: 'linescan_lines_total{outcome="inspected"}', values: 0+9000x19 171000x99}
       - {series: 'linescan_lines_total{outcome="idle"}', values: 0x19 0+9000x99}
-      - {series: linescan_moving, values: 1x119}
+      - {series: 'linescan_camera_state{state="idle", reason="between_pieces"}', values: 0x19 1x99}
+      - {series: 'linescan_messages_total', values: 0+15x119}
+      - {series: 'plant_line_moving', values: 1x119}
       - {series: 'linescan_brightness_ratio{channel="grey"}', values: 0.5x19 0x99}
     promql_expr_test:
       - {eval_time: 8m, expr: *firing}
@@ -38,7 +43,8 @@ tests:
       - *up
       - {series: 'linescan_lines_total{outcome="inspected"}', values: 0+9000x19 171000x39}
       - {series: 'linescan_lines_total{outcome="lost"}', values: 0x18 1024x40}
-      - {series: linescan_last_standstill_timestamp_seconds, values: 0x19 300+15x39}
+      - {series: 'linescan_camera_state{state="blind", reason="lost"}', values: 0x18 1 0x39}
+      - {series: 'linescan_camera_state{state="idle", reason="at_rest"}', values: 0x19 1x39}
     promql_expr_test:
       - {eval_time: 6m, expr: *firing}
       - {eval_time: 7m, expr: *firing}
@@ -49,7 +55,7 @@ tests:
     input_series:
       - *up
       - {series: 'linescan_lines_total{outcome="inspected"}', values: 0x39}
-      - {series: linescan_last_standstill_timestamp_seconds, values: 1+15x39}
+      - {series: 'linescan_camera_state{state="idle", reason="at_rest"}', values: 1x39}
       - {series: 'linescan_messages_rejected_total{reason="header"}', values: 0+5x39}
     promql_expr_test:
       - {eval_time: 8m, expr: *firing}
@@ -128,13 +134,14 @@ tests:
           - {labels: '{alertname="LinescanRestarting"}', value: 1}
       - {eval_time: 14m, expr: *firing}
 
-  - name: the light goes out, with no heartbeats, and the daemon restarts meanwhile
+  - name: most lines are dark, though never at a scrape, and the daemon restarts meanwhile
     interval: 15s
     input_series:
       - *up
       - {series: 'linescan_lines_total{instance="mill", camera="top", outcome="inspected"}', values: 0+9000x19 171000x11 0x7 0+9000x39}
       - {series: 'linescan_lines_total{instance="mill", camera="top", outcome="dark"}', values: 0x19 9000+9000x11 9000+9000x7 72000x39}
       - {series: 'linescan_lines_total{instance="mill", camera="top", outcome="lost"}', values: 0x79}
+      - {series: 'linescan_camera_state{instance="mill", camera="top", state="blind", reason="dark"}', values: 0x79}
       - {series: 'linescan_lines_total{instance="mill", camera="bottom", outcome="inspected"}', values: 0+9000x79}
       - {series: 'linescan_lines_total{instance="mill", camera="bottom", outcome="dark"}', values: 0x79}
     promql_expr_test:
@@ -175,54 +182,111 @@ tests:
           - {labels: '{alertname="LinescanLinesUninspected"}', value: 1}
       - {eval_time: 10m, expr: *firing}
 
-  - name: heartbeats say moving, and no frame comes
+  - name: the light goes out, which pages once, also when it is back
     interval: 15s
     input_series:
       - *up
-      - {series: 'linescan_lines_total{outcome="inspected"}', values: 0+9000x19 171000x19 0+9000x19}
-      - {series: linescan_moving, values: 1x59}
+      - {series: 'linescan_lines_total{instance="mill", camera="top", outcome="inspected"}', values: 0+9000x19 171000x19 180000+9000x39}
+      - {series: 'linescan_lines_total{instance="mill", camera="top", outcome="dark"}', values: 0x19 9000+9000x19 180000x39}
+      - {series: 'linescan_camera_state{instance="mill", camera="top", state="inspecting", reason=""}', values: 1x19 0x19 1x39}
+      - {series: 'linescan_camera_state{instance="mill", camera="top", state="blind", reason="dark"}', values: 0x19 1x19 0x39}
+      - {series: 'linescan_camera_state{instance="mill", camera="top", state="blind", reason="lost"}', values: 0x79}
+      - {series: 'linescan_camera_state{instance="mill", camera="bottom", state="inspecting", reason=""}', values: 1x79}
+      - {series: 'linescan_camera_state{instance="mill", camera="bottom", state="blind", reason="dark"}', values: 0x79}
     promql_expr_test:
-      - {eval_time: 4m, expr: *firing}
-      - eval_time: 8m
+      - {eval_time: 5m45s, expr: *firing}
+      - eval_time: 6m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="LinescanCameraSilent"}', value: 1}
-      - {eval_time: 11m, expr: *firing}
+          - {labels: '{alertname="LinescanCameraBlind"}', value: 1}
+      - eval_time: 9m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="LinescanCameraBlind"}', value: 1}
+      - {eval_time: 10m, expr: *firing}
+      - {eval_time: 11m30s, expr: *firing}
+      - {eval_time: 14m, expr: *firing}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: LinescanCameraBlind
+        exp_alerts:
+          - exp_labels: {severity: page, instance: mill, camera: top}
+            exp_annotations:
+              summary: "Camera top is blind: dark."
+              runbook: docs/alerts.md#linescancamerablind
 
-  - name: the sender or its camera dies during a stop
+  - name: the reason changes at every scrape
     interval: 15s
     input_series:
       - *up
-      - {series: 'linescan_lines_total{outcome="inspected"}', values: 0x59}
-      - {series: linescan_moving, values: 0x59}
-      - {series: linescan_last_standstill_timestamp_seconds, values: 1+15x19 286x19 600+15x19}
+      - {series: 'linescan_camera_state{instance="mill", camera="top", state="inspecting", reason=""}', values: 1x19 0x8 1x9}
+      - {series: 'linescan_camera_state{instance="mill", camera="top", state="blind", reason="silent"}', values: 0x19 1 0 0 1 0 0 1 0 0 0x9}
+      - {series: 'linescan_camera_state{instance="mill", camera="top", state="blind", reason="rejected"}', values: 0x19 0 1 0 0 1 0 0 1 0 0x9}
+      - {series: 'linescan_camera_state{instance="mill", camera="top", state="blind", reason="no_frames"}', values: 0x19 0 0 1 0 0 1 0 0 1 0x9}
     promql_expr_test:
-      - {eval_time: 4m, expr: *firing}
-      - eval_time: 8m
+      - {eval_time: 5m45s, expr: *firing}
+      - eval_time: 6m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="LinescanCameraSilent"}', value: 1}
-      - {eval_time: 11m, expr: *firing}
+          - {labels: '{alertname="LinescanCameraBlind"}', value: 1}
+      - eval_time: 6m15s
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="LinescanCameraBlind"}', value: 1}
+      - eval_time: 7m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="LinescanCameraBlind"}', value: 1}
+      - {eval_time: 7m15s, expr: *firing}
+    alert_rule_test:
+      - eval_time: 6m30s
+        alertname: LinescanCameraBlind
+        exp_alerts:
+          - exp_labels: {severity: page, instance: mill, camera: top}
+            exp_annotations:
+              summary: "Camera top is blind: silent."
+              runbook: docs/alerts.md#linescancamerablind
 
-  - name: a restart of the daemon does not forget a dead sender
+  - name: a short blindness does not page
     interval: 15s
     input_series:
       - *up
-      - {series: 'linescan_lines_total{outcome="inspected"}', values: 0+9000x19 171000x11 0x27}
-      - {series: linescan_moving, values: 1x31 0x27}
-      - {series: linescan_last_standstill_timestamp_seconds, values: 0x59}
+      - {series: 'linescan_camera_state{state="inspecting", reason=""}', values: 1x19 0x2 1x19}
+      - {series: 'linescan_camera_state{state="blind", reason="silent"}', values: 0x19 1x2 0x19}
+    promql_expr_test:
+      - {eval_time: 5m30s, expr: *firing}
+      - {eval_time: 6m, expr: *firing}
+      - {eval_time: 7m, expr: *firing}
+
+  - name: the sender dies during a stop, and a restart of the daemon does not forget it
+    interval: 15s
+    input_series:
+      - *up
+      - {series: 'linescan_camera_state{state="idle", reason="at_rest"}', values: 1x19 0x59}
+      - {series: 'linescan_camera_state{state="idle", reason="starting"}', values: 0x39 1 0x38}
+      - {series: 'linescan_camera_state{state="blind", reason="silent"}', values: 0x19 1x19 0 1x38}
+      - {series: 'linescan_messages_total', values: 0+15x19 285x19 0x39}
     promql_expr_test:
       - {eval_time: 4m, expr: *firing}
-      - eval_time: 13m
+      - eval_time: 7m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="LinescanCameraSilent"}', value: 1}
+          - {labels: '{alertname="LinescanCameraBlind"}', value: 1}
+      - eval_time: 12m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="LinescanCameraBlind"}', value: 1}
+      - eval_time: 19m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="LinescanCameraBlind"}', value: 1}
 
-  - name: the plant says moving, for a sender with no heartbeats
+  - name: the plant says moving, and no line has come since the last piece
     interval: 15s
     input_series:
       - *up
       - {series: 'linescan_lines_total{instance="mill", outcome="inspected"}', values: 0x59}
+      - {series: 'linescan_camera_state{instance="mill", state="idle", reason="between_pieces"}', values: 1x59}
       - {series: 'plant_line_moving{instance="mill"}', values: 0x19 1x19 0x19}
     promql_expr_test:
       - {eval_time: 4m, expr: *firing}
@@ -232,24 +296,20 @@ tests:
           - {labels: '{alertname="LinescanCameraSilent"}', value: 1}
       - {eval_time: 11m, expr: *firing}
 
-  - name: one stray message is nothing, and then every message is rejected
+  - name: the plant says moving, and a dead encoder says that the lines stand
     interval: 15s
     input_series:
       - *up
-      - {series: 'linescan_lines_total{outcome="inspected"}', values: 0x47 0+9000x19}
-      - {series: 'linescan_messages_rejected_total{reason="size"}', values: 0x3 1x23 100+100x9 0+100x9 900x19}
+      - {series: 'linescan_lines_total{instance="mill", outcome="idle"}', values: 0+9000x59}
+      - {series: 'linescan_camera_state{instance="mill", state="idle", reason="at_rest"}', values: 1x59}
+      - {series: 'plant_line_moving{instance="mill"}', values: 0x19 1x19 0x19}
     promql_expr_test:
-      - {eval_time: 2m, expr: *firing}
-      - {eval_time: 6m, expr: *firing}
-      - eval_time: 9m
+      - {eval_time: 4m, expr: *firing}
+      - eval_time: 7m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="LinescanAllRejected"}', value: 1}
-      - eval_time: 10m
-        expr: *firing
-        exp_samples:
-          - {labels: '{alertname="LinescanAllRejected"}', value: 1}
-      - {eval_time: 13m, expr: *firing}
+          - {labels: '{alertname="LinescanCameraSilent"}', value: 1}
+      - {eval_time: 11m, expr: *firing}
 
   - name: events are given up on
     interval: 15s
@@ -297,13 +357,13 @@ tests:
           - {labels: '{alertname="LinescanDeliveryLate"}', value: 1}
       - {eval_time: 16m, expr: *firing}
 
-  - name: a sender with no heartbeats falls silent, which may be a stop
+  - name: a sender falls silent after the end of a piece, which may be a stop
     interval: 15s
     input_series:
       - *up
       - {series: 'linescan_lines_total{outcome="inspected"}', values: 0+9000x19 171000x79 0+9000x19}
-      - {series: linescan_moving, values: 0x119}
-      - {series: linescan_last_standstill_timestamp_seconds, values: 0x119}
+      - {series: 'linescan_messages_total', values: 0+15x19 285x79 300+15x19}
+      - {series: 'linescan_camera_state{state="idle", reason="between_pieces"}', values: 0x19 1x79 0x19}
     promql_expr_test:
       - {eval_time: 18m, expr: *firing}
       - eval_time: 23m

@@ -9,14 +9,9 @@ groups:
         expr: sum without (outcome) (rate(linescan_lines_total{outcome="inspected"}[1m]))
       - record: camera_outcome:linescan_lines_missed:increase2m
         expr: increase(linescan_lines_total{outcome!~"inspected|idle"}[2m])
-      # Present only while the sender keeps saying "stopped". It compares no two clocks.
-      - record: camera:linescan_standstill:changes1m
-        expr: changes(linescan_last_standstill_timestamp_seconds[1m]) > 0
-      # Present if the sender tells motion at all. It outlasts a restart of the daemon.
-      - record: camera:linescan_motion_told:max1d
-        expr: >-
-          max_over_time(linescan_moving[1d]) > 0
-          or max_over_time(linescan_last_standstill_timestamp_seconds[1d]) > 0
+      # 1 or 0, with no `reason`, so that a change of reason does not start a `for` again.
+      - record: camera:linescan_blind:max
+        expr: max without (state, reason) (linescan_camera_state{state="blind"})
 
       # Pages: surface passes uninspected, or its events do not arrive.
 
@@ -53,11 +48,26 @@ groups:
           summary: "{{ $labels.instance }} keeps restarting."
           runbook: docs/alerts.md#linescanrestarting
 
+      - alert: LinescanCameraBlind
+        expr: camera:linescan_blind:max == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: >-
+            Camera {{ $labels.camera }} is blind:
+            {{ range printf "linescan_camera_state{instance=%q, camera=%q} == 1"
+            $labels.instance $labels.camera | query }}{{ .Labels.reason }}{{ end }}.
+          runbook: docs/alerts.md#linescancamerablind
+
+      # A scrape sees the state at one moment, and the counters also hold what came in between.
+      # Lines that LinescanCameraBlind has paged for stay in the window after it clears.
       - alert: LinescanLinesUninspected
         expr: >-
           (sum without (outcome) (camera_outcome:linescan_lines_missed:increase2m) > 1000)
           / sum without (outcome) (increase(linescan_lines_total{outcome!="idle"}[2m]))
           > 0.1
+          unless ignoring (alertname, alertstate, severity)
+          max_over_time(ALERTS{alertname="LinescanCameraBlind", alertstate="firing"}[3m])
         for: 1m
         labels: {severity: page}
         annotations:
@@ -67,30 +77,22 @@ groups:
             $labels.instance $labels.camera | query }}{{ .Labels.outcome }}{{ end }}.
           runbook: docs/alerts.md#linescanlinesuninspected
 
+      # The daemon believes its sender. Only the plant can contradict it.
       - alert: LinescanCameraSilent
         expr: >-
-          (
-            camera:linescan_lines:rate1m == 0
-            and camera:linescan_motion_told:max1d
-            unless camera:linescan_standstill:changes1m
+          max without (state, reason) (
+            linescan_camera_state{state="idle", reason="at_rest"} == 1
+            or (
+              linescan_camera_state{state="idle"} == 1
+              and ignoring (state, reason) camera:linescan_lines:rate1m == 0
+            )
           )
-          or (camera:linescan_lines:rate1m == 0 and on (instance) plant_line_moving == 1)
+          and on (instance) plant_line_moving == 1
         for: 1m
         labels: {severity: page}
         annotations:
-          summary: "Camera {{ $labels.camera }} sends no lines, and the line may be moving."
+          summary: "Camera {{ $labels.camera }} is idle, and the plant says that the line moves."
           runbook: docs/alerts.md#linescancamerasilent
-
-      - alert: LinescanAllRejected
-        expr: >-
-          sum without (reason) (rate(linescan_messages_rejected_total[1m])) > 0
-          unless sum without (outcome) (rate(linescan_lines_total{outcome=~"inspected|idle"}[1m])) > 0
-          unless camera:linescan_standstill:changes1m
-        for: 90s  # Longer than the window, so that one stray message does not page.
-        labels: {severity: page}
-        annotations:
-          summary: "Camera {{ $labels.camera }} sends nothing that can be used."
-          runbook: docs/alerts.md#linescanallrejected
 
       - alert: LinescanEventsLost
         expr: >-
@@ -112,11 +114,13 @@ groups:
       # Tickets: put these right in working hours.
 
       - alert: LinescanNoInput
-        expr: camera:linescan_lines:rate1m == 0 unless camera:linescan_motion_told:max1d
+        expr: >-
+          max without (state, reason) (linescan_camera_state{state="idle"}) == 1
+          and rate(linescan_messages_total[1m]) == 0
         for: 15m
         labels: {severity: ticket}
         annotations:
-          summary: "Camera {{ $labels.camera }} sends no lines, and does not say whether it moves."
+          summary: "Camera {{ $labels.camera }} is idle, and its sender has ceased to speak."
           runbook: docs/alerts.md#linescannoinput
 
       - alert: LinescanCoverageLow

@@ -14,6 +14,7 @@ DASHBOARD = json.loads((DEPLOY / "grafana/linescan.json").read_text())
 TARGETS = [target for panel in DASHBOARD["panels"] for target in panel.get("targets", ())]
 VARIABLES = {"$instance": ".*", "$camera": ".*", "$__rate_interval": "5s", "$__range": "1h"}
 SELECTOR = re.compile(r"(?<![\w:])(?:linescan|process)_\w+(?:\{[^}]*\})?")
+DARK, UNPLUGGED = ("LinescanCameraBlind", "plain"), ("LinescanCameraBlind", "failing")
 
 
 def filled_in(query):
@@ -32,19 +33,20 @@ def paged(plant, status="firing"):
 def troubled(plant):
     """A plant that ran well, until one camera went dark, one stopped, and one was unplugged."""
     until(lambda: plant.prometheus.history("camera:linescan_lines_inspected:rate1m > 0"))
-    until(lambda: plant.prometheus.history("camera:linescan_standstill:changes1m"))
+    until(lambda: plant.prometheus.history('linescan_camera_state{reason="at_rest"} == 1'))
     assert not paged(plant)
     plant.scenes.update(plain="dark", stopping="standing unlit", failing="unplugged")
-    until(lambda: len(paged(plant)) >= 2)
+    until(lambda: paged(plant).keys() >= {DARK, UNPLUGGED})
     return plant
 
 
 def test_a_blind_camera_pages_until_it_sees_again_and_a_stopped_one_does_not(troubled):
-    blind, silent = ("LinescanLinesUninspected", "plain"), ("LinescanCameraSilent", "failing")
-    assert paged(troubled)[blind]["annotations"]["summary"].endswith("of its lines: dark.")
+    for alert, reason in ((DARK, "dark"), (UNPLUGGED, "no_frames")):
+        assert paged(troubled)[alert]["annotations"]["summary"].endswith(f"is blind: {reason}.")
     troubled.scenes.update(plain="lit", stopping="standing", failing="running")
-    until(lambda: paged(troubled, "resolved").keys() == {blind, silent})
-    assert paged(troubled).keys() == {blind, silent}
+    until(lambda: paged(troubled, "resolved").keys() >= {DARK, UNPLUGGED})
+    # The rules' times are cut and the daemon's are not, so the count of dark lines may page first.
+    assert paged(troubled).keys() - {("LinescanLinesUninspected", "plain")} == {DARK, UNPLUGGED}
 
 
 def test_every_query_of_the_dashboard_gives_numbers(troubled):
