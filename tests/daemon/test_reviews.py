@@ -40,7 +40,8 @@ def test_a_review_is_not_answered_as_saved_while_the_store_fails(rig):
     with closing(sqlite3.connect(rig.state / "events.sqlite")) as other:
         other.execute("BEGIN IMMEDIATE")
         status, answer = review(rig, "rejected", defect)
-        assert (status, "store" in answer.get("detail", "")) == (503, True)
+        assert status == 503
+        assert "store" in answer["detail"]
         assert (rig.events(type="defect"), verdict(rig)) == ([defect], "hold")
 
     until(lambda: review(rig, "confirmed", defect)[0] == 200)

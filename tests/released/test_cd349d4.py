@@ -13,8 +13,10 @@ from urllib.parse import quote
 
 import pytest
 
+from linescan import Sender
 from tests.console.coils import api, play, review, spots
 from tests.rig import COMMAND, PATIENCE, by_id, linescan, printed, until
+from tests.toy import strip
 
 RELEASED = Path(__file__).parent / "cd349d4"
 # What a replay must repeat. Reviews and other cameras' sightings are not in a recording.
@@ -147,8 +149,14 @@ def test_a_replay_finds_the_same_defects_with_the_recorded_settings(old):
     check_replay(old, "taped", "--model", old.folder / "grey.onnx")
 
 
-def test_a_replay_finds_the_same_defects_with_the_settings_and_calibration_files(old):
-    check_replay(old, "taped", "--config", old.config, "--camera", "taped")
+def test_the_model_and_the_calibration_load_under_their_old_ids(old, rig):
+    with Sender(old.start(rig).endpoints[0]) as sender:
+        sender.send(strip(256, 48, spots=spots(40, left=16)), piece="new")
+    [new] = until(lambda: rig.events(type="defect", piece="new"))
+    before = old.final("defect", piece="reviewed")[0]
+    for key in ("model", "calibration", "lines", "columns", "class"):
+        assert new[key] == before[key]
+    assert new["score"] == pytest.approx(before["score"], abs=1e-3)
 
 
 def latest(rig, name):
