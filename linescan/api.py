@@ -1,6 +1,5 @@
 """The daemon's pipeline, for programs that hold their pixels in NumPy arrays."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Any, Self, Unpack, get_args
 
@@ -10,14 +9,15 @@ from linescan.acquire.wire.framing import Framing, Keys
 from linescan.acquire.wire.messages import Dialect, decode
 from linescan.core.camera import Camera, SurfaceChoice, check_pitch
 from linescan.core.errors import InputError
-from linescan.core.events import Decide, Event, final_revisions
+from linescan.core.events import Decide, Event
 from linescan.core.frame import Control
 from linescan.files.calibration import load_calibration
 from linescan.inference.engine import BackendChoice, EngineOptions
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
-from linescan.offline.session import Notebook
-from linescan.pipeline.pipeline import Pipeline
+from linescan.offline.picture import events_in
+from linescan.offline.session import Session
+from linescan.pipeline.recipe import LoadedRecipe
 
 
 class Inspector:
@@ -30,6 +30,7 @@ class Inspector:
         camera: str = "camera",
         stream: str | None = None,
         backend: BackendChoice = "auto",
+        compile: bool = True,
         decide: Decide = "cnn",
         surface: SurfaceChoice = "auto",
         calibration: str | Path | None = None,
@@ -54,40 +55,33 @@ class Inspector:
         check_pitch("mm_per_line", mm_per_line)
         check_pitch("mm_per_column", mm_per_column)
         self._framing = Framing(stream)
-        self._notebook = Notebook()
-        self._notebook.open(camera)
-        self._scorer = Scorer(load_model(model), EngineOptions(backend))
-        self._pipeline = Pipeline(self._scorer, self._camera, self._notebook.take)
+        self._scorer = Scorer(load_model(model), EngineOptions(backend, compile=compile))
+        self._session = Session([LoadedRecipe(self._scorer, self._camera)])
 
     def inspect(self, pixels: NDArray[Any], **keys: Unpack[Keys]) -> list[Event]:
         """Inspect a whole picture by itself, and give each event's final revision."""
-        with closing(Notebook()) as notebook:
-            notebook.open(self._camera.name)
-            pipeline = Pipeline(self._scorer, self._camera, notebook.take)
-            pipeline.push(decode(Framing().frame(pixels, **keys), Dialect()))
-            pipeline.push(Control("end"))
-            pipeline.finish()
-            return final_revisions(notebook.new_events())
+        frame = decode(Framing().frame(pixels, **keys), Dialect())
+        return events_in([frame, Control("end")], self._scorer, self._camera)
 
     def push(self, pixels: NDArray[Any], **keys: Unpack[Keys]) -> list[Event]:
         """Take the next lines, and give the events that are now known. The array may be reused."""
-        self._pipeline.push(decode(self._framing.frame(pixels, **keys), Dialect()))
-        return self._notebook.new_events()
+        self._session.push(decode(self._framing.frame(pixels, **keys), Dialect()))
+        return self._session.take_revisions()
 
     def flush(self) -> list[Event]:
         """Score the lines that are waiting for a full block. It changes no result."""
-        self._pipeline.flush()
-        return self._notebook.new_events()
+        self._session.flush()
+        return self._session.take_revisions()
 
     def end(self) -> list[Event]:
         """Finish the piece, and give the rest of its events."""
-        self._pipeline.push(decode(self._framing.control("end"), Dialect()))
-        self._pipeline.finish()
-        return self._notebook.new_events()
+        self._session.push(decode(self._framing.control("end"), Dialect()))
+        self._session.finish()
+        return self._session.take_revisions()
 
     def close(self) -> None:
         self._scorer.close()
-        self._notebook.close()
+        self._session.close()
 
     def __enter__(self) -> Self:
         return self

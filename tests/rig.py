@@ -1,6 +1,7 @@
 """A real daemon on loopback, in this process or in its own, and ways to talk to it."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -17,11 +18,11 @@ from linescan.daemon.daemon import Daemon
 from linescan.inference.model import save_model
 from linescan.settings.file import load_settings
 from linescan.store.query import Query
-from linescan.store.store import StoreReader
+from linescan.store.reader import StoreReader
 from tests.toy import spot_model
 
 ANY_PORT = "tcp://127.0.0.1:*"
-PATIENCE = 60
+PATIENCE = int(os.environ.get("PATIENCE", "60"))
 COMMAND = [sys.executable, "-m", "linescan"]
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

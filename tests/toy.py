@@ -10,6 +10,8 @@ from linescan.inference.graph.layers import Convolution
 from linescan.inference.graph.write_chain import tile_network
 from linescan.inference.model import make_model
 from linescan.pipeline.pipeline import Pipeline
+from linescan.pipeline.recipe import LoadedRecipe
+from linescan.pipeline.report import Report
 
 PLAIN, SPOT = 100, 250
 
@@ -68,7 +70,11 @@ class Run:
 
     def __init__(self, scorer, recall=lambda stream: None, **camera):
         self.reports = []
-        self.inspector = Pipeline(scorer, Camera(**camera), self.reports.append, recall)
+        self.inspector = Pipeline([LoadedRecipe(scorer, Camera(**camera))], self._add, recall)
+
+    def _add(self, output):
+        if isinstance(output, Report):
+            self.reports.append(output)
 
     def push(self, *messages):
         for message in messages:

@@ -75,7 +75,7 @@ def alarms(defects, rolls=()):
     marks, seen = PeriodicMarks(rolls), 0
     for defect in sorted(defects, key=lambda defect: defect.lines.stop):
         seen += defect.id.startswith("mark")
-        yield from ((seen, event) for event in marks.push(defect))
+        yield from ((seen, event) for event in marks.push(defect).news)
     yield from ((seen, event) for event in marks.finish())
 
 

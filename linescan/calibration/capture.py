@@ -119,7 +119,7 @@ def _paired(frames: Iterable[Frame], channels: tuple[Channel, ...], room: int) -
     stitcher = Stitcher(channels, recall=lambda stream: None)
     arrived = 0
     for frame in frames:
-        for item in stitcher.push_frame(frame):
+        for item in stitcher.push_frame(frame)[1]:
             if isinstance(item, Lines):
                 # Copies, because a source may use its buffer again.
                 item.planes[:] = [plane[:room].copy() for plane in item.planes]

@@ -19,24 +19,23 @@ TRIAL_SECONDS = 0.3
 def check(config: Config) -> None:
     """Check settings, models and backends, and say what this machine can run."""
     from linescan.inference.backends.choice import BEST_FIRST, why_unavailable
-    from linescan.settings.cameras import configure
+    from linescan.settings.config import configure
     from linescan.settings.file import load_settings
 
     settings = load_settings(config)
-    cameras = configure(settings)
+    cameras = configure(settings).cameras
     _check_state(settings.state_dir)
     for backend in BEST_FIRST:
         reason = why_unavailable(backend)
         print(f"backend {backend}: " + (f"unavailable, {reason}" if reason else "available"))
-    for equipment in cameras:
+    for own in cameras:
         with ExitStack() as stack:
-            scorer, _ = equipment.open(settings.state_dir, stack)(None, None)
-            _describe(equipment, scorer)
+            _describe(own, own.open(settings.state_dir, stack)[0].scorer)
     print(f"{config} is in order")
 
 
 def _check_state(state_dir: Path) -> None:
-    from linescan.store.store import FILE_NAME, StoreReader
+    from linescan.store.reader import FILE_NAME, StoreReader
 
     nearest = next(path for path in (state_dir, *state_dir.absolute().parents) if path.exists())
     try:
@@ -47,33 +46,35 @@ def _check_state(state_dir: Path) -> None:
         StoreReader(state_dir).close()
 
 
-def _describe(equipment: CameraConfig, scorer: Scorer) -> None:
+def _describe(own: CameraConfig, scorer: Scorer) -> None:
     model, spec = scorer.model, scorer.model.spec
     form = f"tile by tile ({scorer.why_not_dense})" if scorer.why_not_dense else "in dense form"
-    print(f"camera {equipment.camera.name}")
-    for link in equipment.links:
+    print(f"camera {own.camera.name}")
+    for link in own.links:
         print(f"  frames   {link.pattern.upper()} socket, {link.role} {link.endpoint}")
     print(f"  model    {model.id}: {', '.join(spec.defect_classes)} in {'/'.join(spec.channels)}")
     print(f"  backend  {scorer.backend}, {form}; probe off by {scorer.probe_error:.1e}")
-    print(f"  speed    about {_pixels_per_second(equipment, scorer) / 1e6:.0f} Mpx/s, on noise")
+    print(f"  engine   {scorer.engine_name}")
+    print(f"  speed    about {_pixels_per_second(own, scorer) / 1e6:.0f} Mpx/s, on noise")
 
 
-def _pixels_per_second(equipment: CameraConfig, scorer: Scorer) -> float:
+def _pixels_per_second(own: CameraConfig, scorer: Scorer) -> float:
     import cv2
     import numpy as np
 
     from linescan.core.frame import Frame
     from linescan.pipeline.pipeline import Pipeline
+    from linescan.pipeline.recipe import LoadedRecipe
 
     cv2.setNumThreads(1)
-    camera, spec = equipment.camera, scorer.model.spec
+    camera, spec = own.camera, scorer.model.spec
     width = camera.calibration.width if camera.calibration else 512 * min(spec.scale, 8)
     shape = (1024, width, len(spec.channels))
     frame = Frame(np.random.default_rng(0).integers(120, 128, shape, np.uint8), spec.channels)
-    inspector = Pipeline(scorer, camera, lambda report: None)
+    pipeline = Pipeline([LoadedRecipe(scorer, camera)], lambda output: None)
     frames, started = 0, time.perf_counter()
     while time.perf_counter() - started < TRIAL_SECONDS:
-        inspector.push(frame)
+        pipeline.push(frame)
         frames += 1
-    inspector.finish()
+    pipeline.finish()
     return frames * shape[0] * width / (time.perf_counter() - started)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from typer import Argument, Option
 
-from linescan.core.errors import InputError
+from linescan.core.errors import InputError, StoreError
 
 if TYPE_CHECKING:
     from linescan.core.events import Defect, Event
@@ -59,11 +59,13 @@ def compare(
 def _events_of(run: str, config: Path | None) -> list[Event]:
     from linescan.settings.file import load_settings
     from linescan.store.query import Query
-    from linescan.store.store import FILE_NAME, StoreReader
+    from linescan.store.reader import FILE_NAME, StoreReader
 
     if config and ((state_dir := load_settings(config).state_dir) / FILE_NAME).exists():
         with StoreReader(state_dir) as store:
             if events := list(store.events(Query(piece=run))):
+                if store.damaged:
+                    raise StoreError(f"{run} has damaged records, so it cannot be compared")
                 return events
     if not Path(run).exists():
         advice = "nor a piece in the store" if config else "and a stored piece needs --config"

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from linescan.cli.options import Config, Format
-from linescan.core.errors import InputError
+from linescan.core.errors import InputError, StoreError
+from linescan.core.times import time_text
 
 if TYPE_CHECKING:
     from linescan.core.events import Event
-    from linescan.store.store import StoreReader
+    from linescan.store.reader import StoreReader
 
 Time = Annotated[
     str | None, Option(metavar="TIME", help="Such as 2027-01-31T06:00; UTC unless it says.")
@@ -55,7 +56,7 @@ def events(
     from linescan.files.plant_tables import read_codes
     from linescan.settings.file import load_settings
     from linescan.store.query import Query
-    from linescan.store.store import FILE_NAME, StoreReader
+    from linescan.store.reader import FILE_NAME, StoreReader
 
     settings = load_settings(config)
     state_dir, codes = settings.state_dir, settings.codes and read_codes(settings.codes)
@@ -82,6 +83,8 @@ def events(
         found = chain([first] if first else [], found)
         found = _saving(found, store, pictures) if pictures else found
         write_events(found, sys.stdout, style, codes or None)
+    if store.damaged:
+        raise StoreError(f"{len(store.damaged)} damaged records were passed over")
 
 
 def _saving(found: Iterable[Event], store: StoreReader, folder: Path) -> Iterator[Event]:
@@ -96,8 +99,6 @@ def _stored_time(option: str, text: str | None) -> str | None:
     if text is None:
         return None
     try:
-        moment = datetime.fromisoformat(text)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+        return time_text(datetime.fromisoformat(text))
     except ValueError, OverflowError:
         raise InputError(f"{option} is {text!r}; give a time such as 2027-01-31T06:00") from None
-    return moment.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"

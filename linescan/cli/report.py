@@ -25,9 +25,9 @@ def report(
     ] = None,
 ) -> None:
     """Write a piece's report: one printable HTML page with its map, verdict and worst defects."""
-    from linescan.export.piece_summary import named, piece_summary
     from linescan.export.report import file_name, report
     from linescan.files.atomic import write_atomically
+    from linescan.store.pieces import named, piece_summary
     from linescan.store.view import StoreView
 
     state_dir, _, codes = locate(store, config)

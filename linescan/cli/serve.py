@@ -33,9 +33,13 @@ def serve(
     """Open the console on a store, such as one copied from a train, until Ctrl-C."""
     from pydantic import ValidationError
 
-    from linescan.daemon.http import serving, without_cameras
+    from linescan.console.app import console
+    from linescan.daemon.http import access_of, serving
+    from linescan.daemon.store_only import StoreOnly
     from linescan.settings.schema import HttpSettings
     from linescan.store.view import StoreView
+    from linescan.threads.health import Health
+    from linescan.threads.supervisor import Supervisor
 
     state_dir, http, codes = locate(store, config)
     if listen:
@@ -46,10 +50,12 @@ def serve(
             raise SettingsError(f"--listen: {cause}") from None
     StoreView(state_dir).close()  # A damaged store is better refused now.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    app = without_cameras(state_dir, http, codes)
-    with serving(http, app) as url, suppress(KeyboardInterrupt):
+    app, stopping = console(state_dir, StoreOnly(state_dir, codes), access_of(http)), Event()
+    with serving(http, app, Supervisor(Health(), stopping)) as url:
         log.info("console at %s/", url)
-        Event().wait()
+        with suppress(KeyboardInterrupt):
+            stopping.wait()
+        stopping.set()
 
 
 def locate(store: Path | None, config: Path | None) -> tuple[Path, HttpSettings, dict[str, str]]:
@@ -57,7 +63,7 @@ def locate(store: Path | None, config: Path | None) -> tuple[Path, HttpSettings,
     from linescan.files.plant_tables import read_codes
     from linescan.settings.file import load_settings
     from linescan.settings.schema import HttpSettings
-    from linescan.store.store import FILE_NAME
+    from linescan.store.reader import FILE_NAME
 
     settings = load_settings(config) if config else None
     if (folder := store or (settings.state_dir if settings else None)) is None:

@@ -1,6 +1,5 @@
 """Put the console together: the page, the API, and the guard in front of both."""
 
-from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from linescan.console.access import SESSION_SECONDS, SIGN_IN, Guard, HttpAccess
-from linescan.console.live import DaemonHandle
+from linescan.console.handle import DaemonHandle
 from linescan.console.msgspec_routes import body_of, connect, described, reply
 from linescan.console.routes_live import live_routes
 from linescan.console.routes_store import store_routes
@@ -22,9 +21,7 @@ class SignIn(msgspec.Struct):
     token: str
 
 
-def console(
-    state_dir: Path, daemon: DaemonHandle, access: HttpAccess, codes: Mapping[str, str]
-) -> FastAPI:
+def console(state_dir: Path, daemon: DaemonHandle, access: HttpAccess) -> FastAPI:
     """Routes that are added to it later are guarded too."""
     app = FastAPI(
         title="linescan",
@@ -37,7 +34,7 @@ def console(
     connect(app)
     app.add_middleware(Guard, access=access)
     app.include_router(live_routes(state_dir, daemon))
-    app.include_router(store_routes(state_dir, codes))
+    app.include_router(store_routes(state_dir, daemon))
     app.mount("/static", StaticFiles(directory=STATIC))
 
     @app.get("/", include_in_schema=False)

@@ -21,16 +21,21 @@ class Problem(msgspec.Struct):
 
 
 def described(
-    gives: Any, takes: Any = None, status: int = 200, media_type: str = "application/json"
+    gives: Any,
+    takes: Any = None,
+    status: int = 200,
+    media_type: str = "application/json",
+    conflict: Any = None,
 ) -> dict[str, Any]:
     """A route's keywords."""
     description = {"content": _content(gives, media_type)}
     problem = {"description": "Refused or failed", "content": _content(Problem)}
     body = takes and {"requestBody": {"required": True, "content": _content(takes)}}
+    refusal = {409: {"description": "Conflict", "content": _content(conflict)}} if conflict else {}
     return {
         "status_code": status,
         "response_class": Response,
-        "responses": {status: description, "default": problem},
+        "responses": {status: description, **refusal, "default": problem},
         "openapi_extra": body,
     }
 

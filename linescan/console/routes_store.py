@@ -7,7 +7,7 @@ import io
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from threading import BoundedSemaphore
 from typing import IO, Annotated, Literal
@@ -17,21 +17,25 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
+from linescan.console.handle import DaemonHandle
 from linescan.console.msgspec_routes import described, reply
+from linescan.core.errors import InputError
 from linescan.core.events import Defect, Event, Piece, Verdict
+from linescan.core.times import time_text
 from linescan.export.defect_map import DefectMap, defect_map
 from linescan.export.events import write_events
-from linescan.export.piece_summary import (
+from linescan.export.report import file_name, report
+from linescan.export.thumbnail import Light, is_in_colour, thumbnail
+from linescan.store import query
+from linescan.store.pieces import (
     PieceSummary,
     events_of,
     piece_id_of,
     piece_summary,
     running_views,
 )
-from linescan.export.report import file_name, report
-from linescan.export.thumbnail import Light, is_in_colour, thumbnail
-from linescan.store import query
-from linescan.store.view import DefectFilter, LogPage, Order, Page, Standing, StoreView
+from linescan.store.reader import LogPage
+from linescan.store.view import DefectFilter, Order, Page, Standing, StoreView
 
 HEAVY_AT_ONCE, PATIENCE_SECONDS = 2, 30
 
@@ -63,7 +67,7 @@ class DefectDetail(msgspec.Struct):
     piece_id: str | None
 
 
-def store_routes(state_dir: Path, codes: Mapping[str, str]) -> APIRouter:
+def store_routes(state_dir: Path, daemon: DaemonHandle) -> APIRouter:
     router = APIRouter(prefix="/api")
     turns = BoundedSemaphore(HEAVY_AT_ONCE)
 
@@ -81,7 +85,7 @@ def store_routes(state_dir: Path, codes: Mapping[str, str]) -> APIRouter:
     def download(events: Iterator[Event], style: Style, name: str | None) -> Response:
         """Through a file, or a slow browser would keep the store's log from being folded in."""
         file = io.TextIOWrapper(tempfile.TemporaryFile(), "utf-8", newline="")  # noqa: SIM115
-        write_events(events, file, style, codes=codes)
+        write_events(events, file, style, codes=daemon.codes)
         headers = {"content-disposition": _disposition("attachment", name, style)}
         return StreamingResponse(_contents(file.detach()), 200, headers, _MEDIA[style])
 
@@ -89,6 +93,8 @@ def store_routes(state_dir: Path, codes: Mapping[str, str]) -> APIRouter:
     def read_log(after: Seq = 0, limit: Limit = 1000) -> Response:
         """Every revision of every event after a `seq`, in order."""
         with StoreView(state_dir) as store:
+            if after > (end := store.last_seq()):
+                raise InputError(f"the log ends at {end}, so that cursor is from another store")
             return reply(store.log(after, limit))
 
     @router.get("/export", **described(str, media_type="text/csv"))
@@ -122,6 +128,7 @@ def store_routes(state_dir: Path, codes: Mapping[str, str]) -> APIRouter:
     @router.get("/choices", **described(Choices))
     def list_choices() -> Response:
         with StoreView(state_dir) as store:
+            codes = daemon.codes
             return reply(Choices(store.cameras(), sorted({*store.classes(), *codes}), codes))
 
     @router.get("/defects", **described(Page[Defect]))
@@ -199,7 +206,7 @@ def store_routes(state_dir: Path, codes: Mapping[str, str]) -> APIRouter:
                 "content-security-policy": _REPORT_POLICY,
                 "content-disposition": _disposition("inline", piece.name, "html"),
             }
-            return HTMLResponse(report(store, piece, codes), 200, headers)
+            return HTMLResponse(report(store, piece, daemon.codes), 200, headers)
 
     @router.get("/pieces/{piece_id}/export", **described(str, media_type="text/csv"))
     def export_piece(piece_id: str, style: Style = "csv") -> Response:
@@ -224,14 +231,10 @@ def _summary(store: StoreView, piece_id: str) -> PieceSummary:
 
 
 def _stored_time(moment: datetime | None) -> str | None:
-    """UTC, unless it says otherwise."""
-    if moment is None:
-        return None
     try:
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+        return time_text(moment) if moment else None
     except OverflowError:
         raise HTTPException(422, f"{moment} is out of range") from None
-    return moment.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
 
 
 def _disposition(manner: str, name: str | None, suffix: str) -> str:

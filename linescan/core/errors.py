@@ -41,6 +41,10 @@ class DamagedStoreError(StoreError):
     """Trying again will not help."""
 
 
+class DamagedRecordError(StoreError):
+    """One record cannot be read. The rest of the store can."""
+
+
 class FrameError(LinescanError):
     """One message is unusable. It changes no stream, and inspection goes on."""
 

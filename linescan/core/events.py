@@ -41,6 +41,15 @@ class Review(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     time: str
 
 
+class Placement(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where an event lies on a later piece that it reaches into."""
+
+    piece: str | None
+    from_head_m: float | None = None
+    track: str | None = None
+    chainage_m: float | None = None
+
+
 class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     schema: int
     id: str
@@ -53,6 +62,7 @@ class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_
     lines: Span
     time: str | None = None
     along_mm: tuple[float, float] | None = None
+    also_on: tuple[Placement, ...] = ()
     seq: int | None = None  # Given by the store.
     stored: bool = True
 
@@ -71,6 +81,8 @@ class Defect(_Event, frozen=True, kw_only=True, tag="defect"):
     size_mm: tuple[float, float] | None = None
     merged_into: str | None = None
     same_as: str | None = None  # An earlier sighting: by a neighbour, or before rolling back.
+    stands_in: bool = False  # It counts, since that sighting is not on its piece.
+    repeat_of: str | None = None  # A periodic mark.
     calibration: str | None = None
     nuisance: bool = False  # Worth recording, as a rail joint is, but no defect.
     side: str | None = None
@@ -84,13 +96,6 @@ class Defect(_Event, frozen=True, kw_only=True, tag="defect"):
     @property
     def final_label(self) -> str:
         return (self.review and self.review.label) or self.label
-
-    @property
-    def counts(self) -> bool:
-        """Whether it is a defect that rules and people should heed."""
-        if self.state == "merged" or (self.review and self.review.decision == "rejected"):
-            return False
-        return not self.nuisance or self.final_label != self.label
 
     @property
     def box(self) -> Box:
@@ -116,15 +121,17 @@ class Periodic(_Event, frozen=True, kw_only=True, tag="periodic"):
     columns: Span
     label: str = msgspec.field(name="class")
     repeats: int  # Seen so far.
+    found_by: tuple[str, ...] = ()  # The defects that showed it. Later ones have `repeat_of`.
     period_lines: float
     period_mm: float | None = None
     across_mm: tuple[float, float] | None = None
     roll: str | None = None  # The likely one.
     side: str | None = None
+    rejected: bool = False  # Reviews have rejected all of its defects.
 
 
 class Storm(_Event, frozen=True, kw_only=True, tag="storm"):
-    """Defects that came too thick to be told one by one."""
+    """Defects that were too many to report separately."""
 
     counts: dict[str, int]  # By class.
     nuisance: bool = False  # Whether all of them were.
@@ -142,7 +149,7 @@ class Piece(_Event, frozen=True, kw_only=True, tag="piece"):
     end_time: str | None = None
     stretches: tuple[Stretch, ...]
     setup: Setup
-    doubts: tuple[str, ...] = ()  # Why it cannot pass, whatever its events are.
+    doubts: tuple[str, ...] = ()  # Each is a `Doubt`, or a sentence in store format 1.
     partners: dict[str, str] = {}  # The same piece's id, by the other cameras of the group.
 
 

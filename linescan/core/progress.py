@@ -8,4 +8,4 @@ class Progress(msgspec.Struct, frozen=True):
     restart: int  # How often this stream's line counter has stepped back.
     accounted: int  # Every line before this is in an event, or needs none.
     seen: int  # A frame that starts before this is a restart.
-    piece: str | None = None  # The piece that was open.
+    piece: str | None = None  # The name that its frames last gave.

@@ -1,98 +1,107 @@
 """One camera's thread: receive a message, inspect it, and hand on what came of it."""
 
-import math
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from queue import Full, Queue
-from threading import Event
+from queue import SimpleQueue
+from threading import Event as Flag
+from typing import NamedTuple
 
+from linescan.acquire.recording.format import Entry
+from linescan.acquire.recording.recorder import Recorder
 from linescan.acquire.transport.receiver import Link, Message, Receiver
 from linescan.acquire.wire.coalesce import Coalescer
-from linescan.acquire.wire.messages import Dialect, encode
 from linescan.console.live import LiveView
-from linescan.core.errors import BackendError, FrameError, LinkError, StoreError
-from linescan.core.frame import Channel, Control, Frame
-from linescan.core.notice import Notice
+from linescan.core.errors import BackendError, FrameError, StoreError
+from linescan.core.frame import Control, Frame
 from linescan.core.progress import Progress
+from linescan.daemon.camera_watch import CameraWatch
+from linescan.daemon.flush_timer import FlushTimer
 from linescan.daemon.metrics import CameraMetrics
 from linescan.daemon.shadow import Shadow
-from linescan.daemon.tape import Tape
-from linescan.pipeline.notices import MAX_WAITING
-from linescan.pipeline.pipeline import Choose, Pipeline
-from linescan.pipeline.report import Report
-from linescan.store.store import StoreReader
+from linescan.daemon.writer import Writer
+from linescan.pipeline.boundaries import MAX_WAITING_NOTICES
+from linescan.pipeline.pipeline import Pipeline
+from linescan.pipeline.recipe import LoadedRecipe
+from linescan.pipeline.report import Output, Report
+from linescan.store.reader import StoreReader
 from linescan.threads.health import Health
 from linescan.threads.throttle import Throttle
 
-IDLE_SECONDS = 0.1
-FLUSH_SECONDS = 0.005  # The longest that lines wait for a full block, once nothing else waits.
-BUSY_FLUSH_SECONDS = 1.0  # The same, when messages are waiting all the time.
-LULL_SECONDS = 0.001  # This much waiting since the last block shows that there is time to spare.
-QUIET_SECONDS = 2.0  # After this long without a frame, a missing channel is not coming.
 PAUSE_SECONDS = 1.0  # The longest that one socket is left unread while another is silent.
 DRAIN_SECONDS = 2.0  # For what is already on its way when the daemon is told to stop.
 FAILING_SECONDS = 10.0  # A backend that fails for this long needs a new process.
-SAMPLE_SECONDS = 0.25
+
+
+class Models(NamedTuple):
+    """What a reload replaces."""
+
+    recipes: list[LoadedRecipe]
+    shadow: Shadow | None
+    engines: ExitStack  # Closes them.
+
+
+class _Reload(NamedTuple):
+    models: Models
+    done: Future[None]
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What a station works with, for as long as the daemon runs."""
+class Observers:
+    """Those that follow a camera for as long as the daemon runs."""
 
-    links: list[Link]
-    receiver: Receiver
-    state_dir: Path
-    deliver: Callable[[Report, float], None]
     metrics: CameraMetrics
     health: Health
+    watch: CameraWatch
     view: LiveView
-    tape: Tape | None
-    show_alarm: Callable[[Frame | Control], None] | None = None
+    recorder: Recorder | None
+
+
+def thread_name(camera: str) -> str:
+    return f"camera {camera}"
 
 
 class CameraWorker:
-    def __init__(self, around: Surroundings, choose: Choose, shadow: Shadow | None) -> None:
-        self._around, self._metrics = around, around.metrics
-        self._choose, self._shadow = choose, shadow
-        scorer, camera = choose(None, None)
-        self._camera, self._name = camera.name, f"camera {camera.name}"
-        self._inspector = Pipeline(
-            scorer, camera, self._report, self._recall, lambda *asked: self._choose(*asked)
+    def __init__(
+        self,
+        links: list[Link],
+        receiver: Receiver,
+        models: Models,
+        writer: Writer,
+        observers: Observers,
+        state_dir: Path,
+    ) -> None:
+        self._links, self._receiver, self._models = links, receiver, models
+        self._writer, self._state_dir = writer, state_dir
+        self._observers, self._metrics = observers, observers.metrics
+        self._camera = models.recipes[0].camera.name
+        self.name = thread_name(self._camera)
+        self._pipeline = Pipeline(models.recipes, self._deliver, self._recall)
+        self._requests: SimpleQueue[Control | _Reload] = SimpleQueue()
+        self._throttle, self._coalescer, self._timer = (
+            Throttle(self.name),
+            Coalescer(),
+            FlushTimer(),
         )
-        self._errands: Queue[Callable[[], None]] = Queue(MAX_WAITING)
-        self._throttle, self._coalescer = Throttle(self._name), Coalescer()
-        self._unflushed_since = self._quiet_at = math.inf
         self._received_at = self._reported_at = self._lagging_heard_at = time.monotonic()
-        self._waited = 0.0
-        self._sampled_at: dict[tuple[Channel, ...], float] = {}
         self._failing: tuple[float, str] | None = None
 
-    def notify(self, notice: Notice) -> None:
-        """From any thread. It becomes a message like any other, and is recorded in its place."""
-        message = Message(encode(Control("notice", notice=notice)), Dialect(), time.time_ns())
-        self._ask(partial(self._inspect, message))
+    @property
+    def is_behind(self) -> bool:
+        return self._requests.qsize() >= MAX_WAITING_NOTICES
 
-    def equip(self, choose: Choose, shadow: Shadow | None) -> Future[None]:
-        """From any thread. The old backends are free once the future is done."""
-        done: Future[None] = Future()
+    def notify(self, notice: Control) -> None:
+        """From any thread. It takes its place among the messages, and is recorded there."""
+        self._requests.put(notice)
 
-        def change() -> None:
-            self._push_gathered()
-            self._coalescer.follow(None)
-            self._choose, self._shadow = choose, shadow
-            self._inspector.choose_again()
-            if self._around.tape:
-                self._around.tape.recorder.folder.describe(choose(None, None)[1])
-            done.set_result(None)
+    def reload(self, models: Models) -> Future[None]:
+        """From any thread. It cannot fail."""
+        self._requests.put(request := _Reload(models, Future()))
+        return request.done
 
-        self._ask(change)
-        return done
-
-    def run(self, stopping: Event) -> None:
+    def run(self, stopping: Flag) -> None:
         try:
             while not stopping.is_set():
                 self._turn()
@@ -101,141 +110,136 @@ class CameraWorker:
             while time.monotonic() < deadline and (self._turn() or self._turn()):
                 pass
         finally:
-            self._push_gathered()
-            self._inspector.finish()
-            if self._around.tape:
-                self._around.tape.keep_defects()
+            self._push_coalesced()
+            self._pipeline.finish()
+            if recorder := self._observers.recorder:
+                recorder.keep_defects()
 
-    def _ask(self, errand: Callable[[], None]) -> None:
-        try:
-            self._errands.put_nowait(errand)
-        except Full:
-            raise LinkError(f"{self._name} is too far behind to be told anything") from None
+    def close(self) -> None:
+        self._models.engines.close()
 
     def _turn(self) -> bool:
         """Say whether a message came."""
-        around, message = self._around, None
-        around.health.beat(self._name)
-        started = time.monotonic()
-        patience = FLUSH_SECONDS - (started - self._unflushed_since)
-        timeout = min(max(patience, LULL_SECONDS), IDLE_SECONDS)
+        self._observers.health.beat(self.name)
+        message, started = None, time.monotonic()
         try:
-            while self._errands.queue:
-                self._errands.get()()
-            message = around.receiver.receive(0, paused := self._paused())
-            if message is None:
-                message = around.receiver.receive(timeout, paused)
-                self._waited += time.monotonic() - started
+            message = self._receive(started)
             started = self._reported_at = time.monotonic()
+            # Only now, so that a frame that is sent once a notice is answered comes after it.
+            self._take_requests()
             if message:
-                self._inspect(message)
+                self._metrics.messages.inc()
+                self._inspect(message.decode(), message)
         except FrameError as error:
+            self._observers.watch.add_rejected()
             self._metrics.rejected[error.reason].inc()
             self._throttle.warn(error.reason, f"rejected a message: {error}")
-        patience = FLUSH_SECONDS if self._waited >= LULL_SECONDS else BUSY_FLUSH_SECONDS
-        if started - self._unflushed_since >= patience or started >= self._quiet_at:
+        if self._timer.is_due(started):
             self._flush()
-        if around.tape:
-            around.tape.keep_defects()
+        if recorder := self._observers.recorder:
+            recorder.keep_defects()
         self._metrics.busy_seconds.inc(time.monotonic() - started)
         if self._failing and started - self._failing[0] > FAILING_SECONDS:
-            raise BackendError(f"{self._name}: {self._failing[1]}")
+            raise BackendError(f"{self.name}: {self._failing[1]}")
         return message is not None
 
-    def _inspect(self, message: Message) -> None:
-        now = self._received_at = time.monotonic()
-        self._metrics.messages.inc()
-        content = message.decode()
-        self._unflushed_since = min(self._unflushed_since, now)
+    def _receive(self, now: float) -> Message | None:
+        paused = []
+        # A lagging channel may catch up, where it has a socket of its own and is alive.
+        if len(self._links) > 1 and now - self._lagging_heard_at <= PAUSE_SECONDS:
+            leading = self._pipeline.leading
+            paused = [link for link in self._links if leading & {*(link.dialect.channels or ())}]
+        if (message := self._receiver.receive(0, paused)) is None:
+            message = self._receiver.receive(self._timer.timeout(now), paused)
+            self._timer.waited += time.monotonic() - now
+        return message
+
+    def _take_requests(self) -> None:
+        while not self._requests.empty():
+            match self._requests.get():
+                case Control() as notice:
+                    self._inspect(notice, None)
+                case _Reload(models, done):
+                    self._push_coalesced()
+                    self._coalescer.follow(None)
+                    self._pipeline.change(models.recipes)
+                    if recorder := self._observers.recorder:
+                        recorder.folder.describe(models.recipes[0].camera)
+                    self.close()
+                    self._models = models
+                    done.set_result(None)
+
+    def _inspect(self, content: Frame | Control, message: Message | None) -> None:
+        self._received_at = time.monotonic()
+        self._timer.add_message(self._received_at, is_frame=isinstance(content, Frame))
         if not (isinstance(content, Frame) and self._coalescer.add(content)):
-            self._push_gathered()
+            self._push_coalesced()
             self._push(content, message)
             # A recording needs each message in its place.
-            recorded = self._around.tape is not None
+            recorded = self._observers.recorder is not None
             self._coalescer.follow(None if recorded or isinstance(content, Control) else content)
         elif self._coalescer.is_full:
-            self._push_gathered()
+            self._push_coalesced()
 
-    def _push_gathered(self) -> None:
+    def _push_coalesced(self) -> None:
         if frame := self._coalescer.take():
             self._push(frame, None)
 
     def _push(self, content: Frame | Control, message: Message | None) -> None:
-        now = self._received_at
-        self._inspector.push(content)
-        line = None
-        if isinstance(content, Frame):
-            self._note_frame(content, now)
-            line = (arrival := self._inspector.stitcher.arrival) and arrival.line
+        observers, receipt = self._observers, self._pipeline.push(content)
+        line, resume, is_whole = receipt or (None, None, False)
+        if isinstance(content, Control):
+            observers.watch.add_control(content)
+            self._metrics.note_control(content)
         else:
-            self._note_control(content, now)
-        self._around.view.see(content, line)
-        if self._around.show_alarm:
-            self._around.show_alarm(content)
-        if self._around.tape and message:
-            self._around.tape.add(message, content, self._inspector)
-        if self._shadow:
-            self._shadow.see(content, line)
-
-    def _note_frame(self, frame: Frame, now: float) -> None:
-        self._quiet_at = now + QUIET_SECONDS
-        if now - self._sampled_at.get(frame.channels, -math.inf) > SAMPLE_SECONDS:
-            self._sampled_at[frame.channels] = now
-            self._metrics.sample(frame)
-        is_apart = len(self._around.links) > 1
-        if is_apart and self._inspector.stitcher.leading.isdisjoint(frame.channels):
-            self._lagging_heard_at = now
-
-    def _note_control(self, control: Control, now: float) -> None:
-        self._quiet_at = min(self._quiet_at, now + QUIET_SECONDS)
-        if control.kind == "heartbeat":
-            self._metrics.last_heartbeat.set_to_current_time()
-        if control.moving is not None:
-            self._metrics.moving.set(control.moving)
-        if control.moving is False:
-            self._metrics.last_standstill.set_to_current_time()
+            observers.watch.add_frame(is_whole=is_whole)
+            observers.view.add_frame(content, line)
+            self._metrics.sample(content, self._received_at)
+            if len(self._links) > 1 and self._pipeline.leading.isdisjoint(content.channels):
+                self._lagging_heard_at = self._received_at
+        if observers.recorder:
+            observers.recorder.add(Entry(message, content, line, resume))
+        if self._models.shadow:
+            self._models.shadow.push(content, line)
 
     def _flush(self) -> None:
-        self._push_gathered()
-        quiet = time.monotonic() >= self._quiet_at
-        self._inspector.flush(quiet=quiet)
-        if self._shadow:
-            self._shadow.flush()
-        self._unflushed_since, self._waited = math.inf, 0.0
-        if quiet:
-            self._quiet_at = math.inf
+        self._push_coalesced()
+        now = time.monotonic()
+        self._pipeline.flush(quiet=self._timer.is_quiet(now))
+        if self._models.shadow:
+            self._models.shadow.flush()
+        self._timer.flushed(now)
 
-    def _paused(self) -> list[Link]:
-        """Let a lagging channel catch up, where it has a socket of its own and is alive."""
-        links = self._around.links
-        if len(links) == 1 or time.monotonic() - self._lagging_heard_at > PAUSE_SECONDS:
-            return []
-        leading = self._inspector.stitcher.leading
-        return [link for link in links if leading.intersection(link.dialect.channels or ())]
+    def _deliver(self, output: Output) -> None:
+        self._observers.health.beat(self.name)
+        if isinstance(output, Report):
+            self._observe(output)
+        self._writer.deliver(self._camera, output, self._received_at)
+        self._reported_at = time.monotonic()
 
-    def _report(self, report: Report) -> None:
-        around, now = self._around, time.monotonic()
-        around.health.beat(self._name)
-        if report.lines["inspected"]:
-            self._waited = 0.0
+    def _observe(self, report: Report) -> None:
+        observers, now = self._observers, time.monotonic()
+        if has_inspected := any(each.outcome == "inspected" for each in report.accounted):
+            self._timer.waited = 0.0
             self._metrics.stages["inspect"].observe(now - self._reported_at)
         if report.failure:
             self._failing = self._failing[0] if self._failing else now, report.failure
             self._throttle.warn("engine", report.failure)
-            around.health.set_fault(self._name, report.failure)
-        elif self._failing and report.lines["inspected"]:
+            observers.health.set_fault(self.name, report.failure)
+        elif self._failing and has_inspected:
             self._failing = None
-            around.health.set_fault(self._name, None)
-        for observer in (around.view, around.tape, self._shadow):
-            if observer:
-                observer.note(report)
-        around.deliver(report, self._received_at)
-        self._reported_at = time.monotonic()
+            observers.health.set_fault(self.name, None)
+        observers.watch.add_lines(report.accounted)
+        observers.view.add_report(report)
+        if observers.recorder:
+            observers.recorder.add_events(report.events, report.progress)
+        if self._models.shadow:
+            self._models.shadow.add_live(report)
 
     def _recall(self, stream: str) -> Progress | None:
         try:
-            with StoreReader(self._around.state_dir) as store:  # It may have been replaced.
-                return store.mark(self._camera, stream)
+            with StoreReader(self._state_dir) as store:  # It may have been replaced.
+                return store.progress(self._camera, stream)
         except StoreError as error:  # The stream then counts as new, and its past as lost.
             self._throttle.warn("store", str(error))
             return None

@@ -2,15 +2,15 @@
 
 import gc
 import logging
-import shutil
-from collections import defaultdict
-from collections.abc import Callable
-from concurrent.futures import Future, wait
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
 from contextlib import ExitStack
 from functools import partial
 from threading import Event as Flag
-from threading import Thread
-from typing import TYPE_CHECKING, Any, Self
+from threading import Lock
+from typing import TYPE_CHECKING, Self
 from urllib.parse import quote
 
 import cv2
@@ -20,37 +20,35 @@ from linescan.acquire.recording.folder import RecordingFolder
 from linescan.acquire.recording.recorder import Recorder
 from linescan.acquire.transport.access import Refused
 from linescan.acquire.transport.receiver import Receiver
-from linescan.console.live import DaemonHandle, LiveView
+from linescan.console.live import LiveView
+from linescan.core.camera_state import CameraState
 from linescan.core.errors import InputError, LinescanError, LinkError
-from linescan.core.fix import Fix
+from linescan.core.frame import Control
 from linescan.core.notice import Notice
-from linescan.core.times import timestamp
-from linescan.daemon.camera_worker import CameraWorker, Surroundings
+from linescan.daemon.camera_watch import CameraWatch
+from linescan.daemon.camera_worker import CameraWorker, Models, Observers, thread_name
 from linescan.daemon.http import application, serving
 from linescan.daemon.metrics import CameraMetrics, Metrics
 from linescan.daemon.shadow import Shadow
-from linescan.daemon.tape import Tape
-from linescan.daemon.writer import Outlet, Writer
-from linescan.pieces.ledger import Ledger
-from linescan.pieces.locator import Locator
-from linescan.pieces.pending import Journal
-from linescan.pieces.sightings import Sightings
-from linescan.pieces.tracker import Clerk
-from linescan.pipeline.pipeline import Choose
+from linescan.daemon.systemd import notify_systemd
+from linescan.daemon.writer import Reconfiguration, Writer
+from linescan.pieces.machine import Pieces, Viewpoint
+from linescan.pieces.reviews import Decision
 from linescan.plant.publisher import Publisher
-from linescan.settings.cameras import CameraConfig, configure, limits_of, read_tables
+from linescan.settings.cameras import CameraConfig
+from linescan.settings.config import configure
 from linescan.settings.reload import check_reloadable
 from linescan.settings.schema import Settings
 from linescan.store.lock import locked
 from linescan.store.retention import Retention
-from linescan.store.store import DAMAGED, Store
-from linescan.threads.health import Health, tell_systemd
+from linescan.store.store import Store
+from linescan.threads.health import Health
+from linescan.threads.supervisor import JOIN_SECONDS, Supervisor
 from linescan.threads.throttle import Throttle
 
 if TYPE_CHECKING:
     from linescan.plant.mqtt.service import MqttService
 
-JOIN_SECONDS = 10
 HUNG_SECONDS = 60  # A supervisor's watchdog should act sooner, where there is one.
 
 log = logging.getLogger(__name__)
@@ -60,83 +58,90 @@ class Daemon:
     """Inspects from entering the context until leaving it, which drains and closes everything."""
 
     def __init__(self, settings: Settings, stopping: Flag | None = None) -> None:
-        self._settings, self._stopping = settings, stopping or Flag()
+        self._config, self._stopping = configure(settings), stopping or Flag()
         self._metrics, self._health = Metrics(), Health()
-        self._sightings: defaultdict[tuple[str, str | None], Sightings] = defaultdict(Sightings)
-        self._views = {camera.name: LiveView() for camera in settings.cameras}
-        self._failures: list[BaseException] = []
-        self._stations: dict[str, CameraWorker] = {}
-        self._backends = ExitStack()
-        self._delivery: MqttService | None = None
+        self._threads = Supervisor(self._health, self._stopping)
+        self._notifying = Lock()
+        self._workers: dict[str, CameraWorker] = {}
+        self._watches: dict[str, CameraWatch] = {}
+        self._camera_metrics = {
+            each.camera.name: CameraMetrics(
+                self._metrics, each.camera.name, each.model.spec.channels
+            )
+            for each in self._config.cameras
+        }
+        self.views = {camera.name: LiveView() for camera in settings.cameras}
         self.endpoints: dict[str, list[str]] = {}  # By camera, once they are open.
+        self._metrics.show_states(self.states)
+        self._metrics.gauges["ready"].set_function(lambda: not self._health.faults)
 
     def __enter__(self) -> Self:
-        settings = self._settings
-        self._cameras = configure(settings)
+        settings = self._config.settings
         cv2.setNumThreads(1)  # Each camera has a thread, and OpenCV's pool only adds CPU time.
         with ExitStack() as stack:
-            stack.enter_context(locked(settings.state_dir))
-            publisher = Publisher(
-                settings.publish.bind, settings.publish.access, self._refusals_at("publish")
-            )
-            stack.callback(publisher.close)
-            self._start_writer(publisher, stack)
-            daemon = DaemonHandle(
-                self.writer.submit, self.notify, lambda: self._health.faults, self._views
-            )
-            app = application(settings, self._metrics, self._health, daemon)
-            self.url = stack.enter_context(serving(settings.http, app))
-            stack.callback(lambda: self._backends.close())  # A reload replaces it.
-            stations = {each.camera.name: self._station(each, stack) for each in self._cameras}
-            gc.freeze()  # What was made at start-up need never be scanned again.
-            for name, station in stations.items():
-                stack.callback(self._join, self._start(name, partial(station.run, self._stopping)))
-            if settings.gnss:
-                stack.callback(
-                    self._join, self._start("gnss", partial(self._follow, settings.gnss.source))
-                )
-            self._stations, self._stack = stations, stack.pop_all()
-        if self._delivery:  # Only now, so that the first notice finds the cameras ready.
-            self._delivery.start()
-        self.events_endpoint = publisher.endpoint
+            try:
+                mqtt = self._open(stack)
+            except BaseException:
+                self._stopping.set()
+                raise
+            self._stack = stack.pop_all()
+        if mqtt:  # Only now, so that the first notice finds the cameras ready.
+            mqtt.start(self._threads)
+        if settings.gnss:
+            follow = partial(self._follow_gnss, settings.gnss.source)
+            self._stack.callback(self._threads.join, self._threads.start("gnss", follow))
         self._health.set_fault("daemon", None)
-        tell_systemd("READY=1")
-        log.info("ready: events on %s, the console at %s/", publisher.endpoint, self.url)
+        notify_systemd("READY=1")
+        log.info("ready: events on %s, the console at %s/", self.events_endpoint, self.url)
         return self
 
+    @property
+    def codes(self) -> Mapping[str, str]:
+        return self._config.tables.codes
+
+    def faults(self) -> list[str]:
+        return self._health.faults
+
+    def states(self) -> dict[str, CameraState]:
+        watches = {name: self._watches.get(name) for name in self.views}
+        return {
+            n: watch.state() if watch else CameraState("starting") for n, watch in watches.items()
+        }
+
+    def review(self, decisions: Sequence[Decision]) -> None:
+        self._writer.review(decisions)
+
     def notify(self, notice: Notice) -> list[str]:
-        """Pass a notice to the cameras that it is for, and name them."""
-        cameras = self._settings.cameras
-        names = [c.name for c in cameras if notice.camera in (None, c.name, c.group)]
+        """Pass a notice to all of the cameras that it is for, or to none, and name them."""
+        settings = self._config.settings
+        names = [c.name for c in settings.cameras if notice.camera in (None, c.name, c.group)]
         if not names:
             raise InputError(f"there is no camera or group {notice.camera!r}")
-        if notice.recipe not in (None, "default", *self._settings.recipes):
+        if notice.recipe not in (None, "default", *settings.recipes):
             raise InputError(f"there is no recipe {notice.recipe!r}")
-        if not self._stations or self._stopping.is_set():
+        if not self._workers or self._stopping.is_set():
             raise LinkError("the daemon is not inspecting")
-        for name in names:
-            self._stations[name].notify(notice)
+        with self._notifying:
+            if behind := [name for name in names if self._workers[name].is_behind]:
+                raise LinkError(f"camera {behind[0]} is too far behind to take a notice")
+            for name in names:
+                self._workers[name].notify(Control("notice", time_ns=time.time_ns(), notice=notice))
         return names
 
     def reload(self, settings: Settings) -> None:
         """Take up all of the new settings, or raise and take up none."""
-        cameras = configure(settings)
-        check_reloadable(self._settings, settings, self._cameras, cameras)
-        with ExitStack() as backends:
-            opened = [self._open(each, backends) for each in cameras]
-            old, self._backends = self._backends, backends.pop_all()
-        self._backends.push(old)  # They stay open until every camera has let go of them.
-        self._settings, self._cameras, self.retention.limits = (
-            settings,
-            cameras,
-            limits_of(settings),
-        )
-        changes: list[Future[Any]] = [self.writer.submit(partial(read_tables, settings))]
-        for each, (choose, shadow) in zip(cameras, opened, strict=True):
-            changes.append(self._stations[each.camera.name].equip(choose, shadow))
-            self._describe(each, choose)
-        if not wait(changes, JOIN_SECONDS).not_done:
-            old.close()
+        config = configure(settings)
+        check_reloadable(self._config, config)
+        with ExitStack() as stack:
+            models = [self._load(each, stack) for each in config.cameras]
+            stack.pop_all()  # Each camera closes its own.
+        self._config = config  # Nothing can fail from here on.
+        self._writer.submit(Reconfiguration(config.tables, config.limits))
+        changes = []
+        for each, loaded in zip(config.cameras, models, strict=True):
+            changes.append(self._workers[each.camera.name].reload(loaded))
+            self._describe(each, loaded)
+        wait(changes, JOIN_SECONDS)
 
     def reload_when(self, asked: Flag, load: Callable[[], Settings]) -> None:
         def serve() -> None:
@@ -151,61 +156,131 @@ class Daemon:
                     log.info("reloaded")
                     self._metrics.gauges["reload_ok"].set(1)
 
-        self._start("reload", serve)  # Building an engine may take longer than the watchdog waits.
+        # Building an engine may take longer than the watchdog waits.
+        self._threads.start("reload", serve)
 
     def wait(self) -> None:
         """Return when told to stop, or when a part has failed."""
         while not self._stopping.wait(1):
-            if hung := self._health.stalled_for(HUNG_SECONDS):
-                self._failures.append(LinescanError(hung[0]))
+            stalls = self._health.stalls
+            if hung := [stall for stall in stalls if stall.seconds > HUNG_SECONDS]:
+                self._threads.errors.append(LinescanError(str(hung[0])))
                 return
-            if not self._health.stalls:
-                tell_systemd("WATCHDOG=1")
+            if not stalls:
+                notify_systemd("WATCHDOG=1")
 
     def __exit__(self, *_: object) -> None:
-        tell_systemd("STOPPING=1")
+        notify_systemd("STOPPING=1")
         self._health.set_fault("daemon", "stopping")
         self._stopping.set()
         self._stack.close()
-        if self._failures:
-            raise self._failures[0]
+        if self._threads.errors:
+            raise self._threads.errors[0]
 
-    def _start_writer(self, publisher: Publisher, stack: ExitStack) -> None:
-        settings, gauges = self._settings, self._metrics.gauges
-        store = stack.enter_context(Store(folder := settings.state_dir))
-        ledger = Ledger(Journal(store))
-        read_tables(settings, ledger)
-        ledger.close_abandoned()
-        self.retention = retention = Retention(store, limits_of(settings))
-        self._prepare_mqtt(publisher, stack)
-        self.writer = Writer(ledger, publisher, retention, self._metrics, self._health)
-        self.writer.outlets = {
-            each.camera.name: self._outlet(each, ledger) for each in self._cameras
-        }
-        stack.callback(self._join, self._start("writer", self.writer.run))
-        stack.callback(self.writer.stop)
-        gauges["ready"].set_function(lambda: not self._health.faults)
-        gauges["damaged_stores"].set_function(lambda: len([*folder.glob(DAMAGED)]))
-        gauges["disk_free_bytes"].set_function(lambda: shutil.disk_usage(folder).free)
-        gauges["disk_size_bytes"].set_function(lambda: shutil.disk_usage(folder).total)
+    def _open(self, stack: ExitStack) -> MqttService | None:
+        settings, threads = self._config.settings, self._threads
+        stack.enter_context(locked(settings.state_dir))
+        mqtt = self._prepare_mqtt(stack)
+        self._start_writer(mqtt, stack)
+        app = application(settings, self._metrics, self._health, self)
+        self.url = stack.enter_context(serving(settings.http, app, threads))
+        workers = {each.camera.name: self._worker(each, stack) for each in self._config.cameras}
+        gc.freeze()  # What was made at start-up need never be scanned again.
+        for worker in workers.values():
+            run = partial(worker.run, self._stopping)
+            stack.callback(threads.join, threads.start(worker.name, run, essential=True))
+        self._workers = workers
+        return mqtt
 
-    def _prepare_mqtt(self, publisher: Publisher, stack: ExitStack) -> None:
+    def _prepare_mqtt(self, stack: ExitStack) -> MqttService | None:
         """It closes after the writer, so that the last events go out too."""
-        if self._settings.mqtt is None:
-            return
+        if (settings := self._config.settings).mqtt is None:
+            return None
         from linescan.plant.mqtt.service import MqttService  # It needs an extra.
 
-        self._delivery = delivery = MqttService(
-            self._settings.mqtt,
-            self._settings.state_dir,
-            [camera.name for camera in self._settings.cameras],
-            self.notify,
-            self._health,
-            self._metrics.registry,
+        registry = self._metrics.registry
+        mqtt = MqttService(
+            settings.mqtt, settings.state_dir, self.states, self.notify, self._health, registry
         )
-        stack.callback(delivery.close)
-        publisher.listeners.append(delivery.hear)
-        self.retention.delivered = lambda: delivery.outbox.cursor.seq
+        stack.callback(mqtt.close)
+        return mqtt
+
+    def _start_writer(self, mqtt: MqttService | None, stack: ExitStack) -> None:
+        settings, _, tables, limits = self._config
+        folder, publish = settings.state_dir, settings.publish
+        refused, listeners = self._refusals_at("publish"), [mqtt.add_event] if mqtt else []
+        publisher = Publisher(publish.bind, publish.access, refused, listeners)
+        stack.callback(publisher.close)
+        self.events_endpoint = publisher.endpoint
+        store = stack.enter_context(Store(folder))
+        cameras = [
+            Viewpoint(c.name, c.group, c.side, bool(settings.gnss)) for c in settings.cameras
+        ]
+        retention = Retention(store, limits, mqtt.delivered if mqtt else lambda: math.inf)
+        self._writer = writer = Writer(
+            Pieces(store, cameras, tables),
+            store,
+            publisher,
+            retention,
+            self._metrics,
+            self._camera_metrics,
+            self._health,
+        )
+        stack.callback(
+            self._threads.join, self._threads.start("writer", writer.run, essential=True)
+        )
+        stack.callback(writer.stop)
+
+    def _worker(self, config: CameraConfig, stack: ExitStack) -> CameraWorker:
+        name, settings = config.camera.name, self._config.settings
+        metrics, health = self._camera_metrics[name], self._health
+        models = self._load(config, stack)
+        access, refused = config.settings.access, self._refusals_at(name)
+        receiver = Receiver(config.links, metrics.disconnects.inc, access, refused)
+        stack.callback(receiver.close)
+        self.endpoints[name] = receiver.endpoints
+        self._describe(config, models)
+        self._watches[name] = watch = CameraWatch(
+            time.monotonic,
+            settings.silent_seconds,
+            lambda: any(stall.thread == thread_name(name) for stall in health.stalls),
+        )
+        observers = Observers(
+            metrics, health, watch, self.views[name], self._recorder(config, stack)
+        )
+        worker = CameraWorker(
+            config.links, receiver, models, self._writer, observers, settings.state_dir
+        )
+        stack.callback(worker.close)
+        return worker
+
+    def _recorder(self, config: CameraConfig, stack: ExitStack) -> Recorder | None:
+        if (record := config.settings.record) is None:
+            return None
+        name, state_dir = config.camera.name, self._config.settings.state_dir
+        path = state_dir / "recordings" / quote(name, safe=" ").replace(".", "%2E")
+        folder = RecordingFolder(path, round(record.quota_gb * 1e9), config.camera)
+        recorder = Recorder(folder, record.keep, self._camera_metrics[name].unrecorded.inc)
+        stack.callback(self._threads.start(f"recorder {name}", recorder.run).join, 5)
+        stack.callback(recorder.stop)
+        return recorder
+
+    def _load(self, config: CameraConfig, stack: ExitStack) -> Models:
+        """The engines close with the stack, unless their camera has closed them before."""
+        engines, state_dir = stack.enter_context(ExitStack()), self._config.settings.state_dir
+        scorer = config.open_shadow(state_dir, engines)
+        metrics = self._camera_metrics[config.camera.name]
+        shadow = Shadow(scorer, config.camera, metrics) if scorer else None
+        return Models(config.open(state_dir, engines), shadow, engines)
+
+    def _describe(self, config: CameraConfig, models: Models) -> None:
+        name, scorer = config.camera.name, models.recipes[0].scorer
+        model, backend, engine = scorer.model.id, scorer.backend, scorer.engine_name
+        self._camera_metrics[name].describe(model, backend, engine, config.classes)
+        where = " and ".join(self.endpoints[name])
+        log.info(
+            "camera %s: model %s, backend %s, engine %s, on %s", name, model, backend, engine, where
+        )
 
     def _refusals_at(self, socket: str) -> Refused:
         counter, throttle = self._metrics.counters["peers_refused"].labels(socket), Throttle(socket)
@@ -216,74 +291,6 @@ class Daemon:
 
         return note
 
-    def _outlet(self, equipment: CameraConfig, ledger: Ledger) -> Outlet:
-        name, group, side = equipment.camera.name, equipment.settings.group, equipment.camera.side
-        sightings = self._sightings[group, side] if group else None
-        clerk = Clerk(name, ledger, sightings, Locator(ledger) if self._settings.gnss else None)
-        channels = equipment.model.spec.channels
-        return Outlet(clerk, channels, CameraMetrics(self._metrics, name, channels))
-
-    def _station(self, equipment: CameraConfig, stack: ExitStack) -> CameraWorker:
-        name, record = equipment.camera.name, equipment.settings.record
-        metrics, state_dir = self.writer.outlets[name].metrics, self._settings.state_dir
-        choose, shadow = self._open(equipment, self._backends)
-        access, refused = equipment.settings.access, self._refusals_at(name)
-        receiver = Receiver(equipment.links, metrics.disconnects.inc, access, refused)
-        stack.callback(receiver.close)
-        self.endpoints[name] = receiver.endpoints
-        self._describe(equipment, choose)
-        tape = None
-        if record:
-            folder = state_dir / "recordings" / quote(name, safe=" ").replace(".", "%2E")
-            shelf = RecordingFolder(folder, round(record.quota_gb * 1e9), equipment.camera)
-            tape = Tape(Recorder(shelf, record.keep, metrics.unrecorded.inc))
-            stack.callback(tape.recorder.close)
-        deliver, view = partial(self.writer.deliver, name), self._views[name]
-        show = partial(self._delivery.see, name) if self._delivery else None
-        around = Surroundings(
-            equipment.links, receiver, state_dir, deliver, metrics, self._health, view, tape, show
-        )
-        return CameraWorker(around, choose, shadow)
-
-    def _open(self, equipment: CameraConfig, backends: ExitStack) -> tuple[Choose, Shadow | None]:
-        state_dir, camera = self._settings.state_dir, equipment.camera
-        scorer = equipment.open_shadow(state_dir, backends)
-        metrics = self.writer.outlets[camera.name].metrics
-        shadow = Shadow(scorer, camera, metrics) if scorer else None
-        return equipment.open(state_dir, backends), shadow
-
-    def _describe(self, equipment: CameraConfig, choose: Choose) -> None:
-        name, model, backend = equipment.camera.name, equipment.model, choose(None, None)[0].backend
-        outlet = self.writer.outlets[name]
-        outlet.metrics.describe(model.id, backend, equipment.classes)
-        outlet.clerk.amendments.setup_for = equipment.setup_for
-        frames = " and ".join(self.endpoints[name])
-        log.info("camera %s: model %s, backend %s, on %s", name, model.id, backend, frames)
-
-    def _follow(self, source: str) -> None:
-        def enter(fix: Fix, ledger: Ledger) -> None:
-            when = timestamp(fix.time_ns // 10**9 * 10**9) or ""  # One a second draws the trace.
-            ledger.journal.changes.fixes.append((when, fix.latitude, fix.longitude))
-            for outlet in self.writer.outlets.values():
-                if outlet.clerk.locator:
-                    outlet.clerk.locator.add_fix(fix)
-
+    def _follow_gnss(self, source: str) -> None:
         for fix in read_fixes(source, self._stopping):
-            self.writer.submit(partial(enter, fix))
-
-    def _start(self, name: str, work: Callable[[], None]) -> Thread:
-        def guarded() -> None:
-            try:
-                work()
-            except BaseException as error:
-                self._failures.append(error)
-                self._stopping.set()
-
-        thread = Thread(target=guarded, name=name, daemon=True)
-        thread.start()
-        return thread
-
-    def _join(self, thread: Thread) -> None:
-        thread.join(JOIN_SECONDS)
-        if thread.is_alive():
-            self._failures.append(LinescanError(f"{thread.name} is stuck, and was left behind"))
+            self._writer.submit(fix)

@@ -1,12 +1,9 @@
 """Serve the console, metrics and health."""
 
 import socket
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from threading import Lock, Thread
-from typing import Any
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -15,21 +12,16 @@ from prometheus_client import generate_latest
 
 from linescan.console.access import HttpAccess
 from linescan.console.app import console
-from linescan.console.live import DaemonHandle
+from linescan.console.handle import DaemonHandle
 from linescan.core.errors import LinkError
-from linescan.core.notice import Notice
 from linescan.daemon.metrics import Metrics
-from linescan.files.plant_tables import read_codes
-from linescan.pieces.ledger import Ledger
-from linescan.pieces.pending import Journal
 from linescan.settings.schema import HttpSettings, Settings
-from linescan.store.lock import locked
-from linescan.store.store import Store
 from linescan.threads.health import Health
+from linescan.threads.supervisor import Supervisor
 
 
 @contextmanager
-def serving(settings: HttpSettings, app: FastAPI) -> Iterator[str]:
+def serving(settings: HttpSettings, app: FastAPI, threads: Supervisor) -> Iterator[str]:
     """Give the server's address, with a wildcard port filled in."""
     host, port = settings.address
     try:
@@ -49,8 +41,7 @@ def serving(settings: HttpSettings, app: FastAPI) -> Iterator[str]:
         timeout_graceful_shutdown=1,
     )
     server = uvicorn.Server(config)
-    thread = Thread(target=server.run, args=([listener],), name="http", daemon=True)
-    thread.start()
+    thread = threads.start("http", partial(server.run, [listener]))
     try:
         yield f"http://{settings.listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
     finally:
@@ -62,8 +53,7 @@ def application(
     settings: Settings, metrics: Metrics, health: Health, daemon: DaemonHandle
 ) -> FastAPI:
     """These routes run on the loop itself, so they never wait behind the console's queries."""
-    codes = read_codes(settings.codes) if settings.codes else {}
-    app = console(settings.state_dir, daemon, _access(settings.http), codes)
+    app = console(settings.state_dir, daemon, access_of(settings.http))
 
     @app.get("/metrics", include_in_schema=False)
     async def scrape() -> Response:
@@ -72,39 +62,21 @@ def application(
 
     @app.get("/healthz", include_in_schema=False)
     async def healthz(request: Request) -> Response:
-        return _verdict(health.stalls, request)
+        return _answer([*map(str, health.stalls)], request)
 
     @app.get("/readyz", include_in_schema=False)
     async def readyz(request: Request) -> Response:
-        return _verdict(health.faults, request)
+        return _answer(health.faults, request)
 
     return app
 
 
-def without_cameras(state_dir: Path, http: HttpSettings, codes: Mapping[str, str]) -> FastAPI:
-    """It is the store's writer only while it saves a review, so it keeps no daemon out."""
-    one_at_a_time = Lock()
-
-    def submit(change: Callable[[Ledger], Any]) -> Future[Any]:
-        future: Future[Any] = Future()
-        with one_at_a_time, locked(state_dir), Store(state_dir) as store:
-            journal = Journal(store)
-            future.set_result(change(Ledger(journal)))
-            journal.commit()
-        return future
-
-    def notify(_: Notice) -> list[str]:
-        raise LinkError("there are no cameras here")
-
-    return console(state_dir, DaemonHandle(submit, notify), _access(http), codes)
-
-
-def _access(http: HttpSettings) -> HttpAccess:
+def access_of(http: HttpSettings) -> HttpAccess:
     token = http.token.get_secret_value() if http.token else None
     return HttpAccess(token, http.allow, (*http.hosts, http.address[0]))
 
 
-def _verdict(problems: list[str], request: Request) -> Response:
+def _answer(problems: list[str], request: Request) -> Response:
     if problems and not request.state.trusted:
         problems = ["not ok"]  # They name paths and cameras.
     return PlainTextResponse("\n".join(problems or ["ok"]) + "\n", 503 if problems else 200)

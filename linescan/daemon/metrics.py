@@ -1,7 +1,8 @@
 """Prometheus metrics: see docs/metrics.md. Every series exists before the first frame."""
 
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 import numpy as np
@@ -13,11 +14,15 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
+from linescan.core.camera_state import CameraState, StateReason
 from linescan.core.errors import RejectReason
 from linescan.core.events import Agreement, Defect, Event, Outcome, Periodic, Piece, Storm, Verdict
-from linescan.core.frame import Channel, Frame
+from linescan.core.frame import Channel, Control, Frame
 from linescan.daemon.disagreement import ShadowAgreement
+from linescan.pieces.counting import counts
 from linescan.pipeline.report import Report
 from linescan.pipeline.surface.faults import SATURATED_LEVEL
 from linescan.pipeline.tiles.preprocess import planes_of
@@ -35,13 +40,13 @@ _COUNTERS = {
     "shadow_detections": ("What the live and the shadow model saw.", "camera", "agreement"),
     "pieces": ("Pieces finished, by their first verdict.", "camera", "verdict"),
     "periodic_marks": ("Repeating marks found.", "camera"),
-    "storms": ("Times that defects came too thick to be told one by one.", "camera"),
+    "storms": ("Times that defects were too many to report separately.", "camera"),
     "store_failures": ("Commits that failed.",),
     "events_never_stored": ("Events published, and given up on before the store recovered.",),
     "retention_dropped": ("Files, pictures and records that retention deleted.", "what"),
 }
 _GAUGES = {
-    "camera_info": ("The model and backend in use.", "camera", "model", "backend"),
+    "camera_info": ("What inspects.", "camera", "model", "backend", "engine"),
     "loss_visible": ("0 if frames have no line or frame number to show a loss by.", "camera"),
     "moving": ("1 if the last heartbeat said that the surface moves.", "camera"),
     "last_frame_timestamp_seconds": ("When the last usable frame came.", "camera"),
@@ -60,7 +65,7 @@ _GAUGES = {
     "ready": ("1 if /readyz passes.",),
 }
 _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
-_SAMPLED_LINES = 16
+_SAMPLED_LINES, _SAMPLE_SECONDS = 16, 0.25
 
 
 class Metrics:
@@ -93,10 +98,29 @@ class Metrics:
             self.gauges["disk_used_bytes"].labels(what)
         self.gauges["reload_ok"].set(1)
 
+    def show_states(self, states: Callable[[], Mapping[str, CameraState]]) -> None:
+        self.registry.register(_States(states))
+
+
+class _States(Collector):
+    """Asked once a scrape, so that exactly one of a camera's series is 1."""
+
+    def __init__(self, states: Callable[[], Mapping[str, CameraState]]) -> None:
+        self._states = states
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        text, labels = "1 for what the camera is doing, and why.", ("camera", "state", "reason")
+        family = GaugeMetricFamily("linescan_camera_state", text, labels=labels)
+        for camera, state in self._states().items():
+            for each in map(CameraState, get_args(StateReason)):
+                family.add_metric((camera, each.activity, each.reason), each == state)
+        yield family
+
 
 class CameraMetrics:
-    def __init__(self, metrics: Metrics, camera: str, channels: Iterable[Channel]) -> None:
-        self._metrics, self._camera = metrics, camera
+    def __init__(self, metrics: Metrics, camera: str, channels: Sequence[Channel]) -> None:
+        self._metrics, self._camera, self.channels = metrics, camera, channels
+        self._sampled_at: dict[tuple[Channel, ...], float] = {}
         counters, gauges = metrics.counters, metrics.gauges
         self.stages = metrics.stages
         self._lines = self._by_label("lines", get_args(Outcome))
@@ -110,9 +134,9 @@ class CameraMetrics:
         self.disconnects = counters["disconnects"].labels(camera)
         self.busy_seconds = counters["busy_seconds"].labels(camera)
         self.unrecorded = counters["messages_unrecorded"].labels(camera)
-        self.moving = gauges["moving"].labels(camera)
-        self.last_heartbeat = gauges["last_heartbeat_timestamp_seconds"].labels(camera)
-        self.last_standstill = gauges["last_standstill_timestamp_seconds"].labels(camera)
+        self._moving = gauges["moving"].labels(camera)
+        self._last_heartbeat = gauges["last_heartbeat_timestamp_seconds"].labels(camera)
+        self._last_standstill = gauges["last_standstill_timestamp_seconds"].labels(camera)
         self._last_frame = gauges["last_frame_timestamp_seconds"].labels(camera)
         self._lag = gauges["lag_seconds"].labels(camera)
         self._loss_visible = gauges["loss_visible"].labels(camera)
@@ -124,18 +148,29 @@ class CameraMetrics:
             ]
             for channel in channels
         }
-        self._info: tuple[str, str, str] | None = None
+        self._info: tuple[str, ...] | None = None
 
-    def describe(self, model: str, backend: str, classes: Iterable[str]) -> None:
+    def describe(self, model: str, backend: str, engine: str, classes: Iterable[str]) -> None:
         info = self._metrics.gauges["camera_info"]
         if self._info:
             info.remove(*self._info)
-        self._info = self._camera, model, backend
+        self._info = self._camera, model, backend, engine
         info.labels(*self._info).set(1)
         self._by_label("defects", sorted(classes))
 
-    def sample(self, frame: Frame) -> None:
-        """For a frame now and then."""
+    def note_control(self, control: Control) -> None:
+        if control.kind == "heartbeat":
+            self._last_heartbeat.set_to_current_time()
+        if control.moving is not None:
+            self._moving.set(control.moving)
+        if control.moving is False:
+            self._last_standstill.set_to_current_time()
+
+    def sample(self, frame: Frame, received: float) -> None:
+        """It looks at a frame now and then."""
+        if received - self._sampled_at.get(frame.channels, -math.inf) <= _SAMPLE_SECONDS:
+            return
+        self._sampled_at[frame.channels] = received
         now = time.time()
         self._last_frame.set(now)
         self._lag.set(max(0, now - frame.time_ns / 1e9) if frame.time_ns else 0)
@@ -154,9 +189,9 @@ class CameraMetrics:
         elif event.revision == 0 and isinstance(event, Periodic | Storm):
             (self._storms if isinstance(event, Storm) else self._periodic_marks).inc()
 
-    def count(self, report: Report) -> None:
-        for defect in (event for event in report.events if isinstance(event, Defect)):
-            if defect.state == "closed" and defect.counts and not defect.same_as:
+    def count(self, report: Report, events: Iterable[Event]) -> None:
+        for defect in (event for event in events if isinstance(event, Defect)):
+            if defect.state == "closed" and counts(defect):
                 self._metrics.counters["defects"].labels(self._camera, defect.label).inc()
         for agreement, count in report.agreement.items():
             self._detections[agreement].inc(count)

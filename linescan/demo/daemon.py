@@ -22,7 +22,7 @@ from linescan.export.pictures import visible, with_events
 from linescan.files.atomic import write_atomically
 from linescan.settings.schema import Settings
 from linescan.store.query import Query
-from linescan.store.store import StoreReader
+from linescan.store.reader import StoreReader
 
 ANY_PORT = "tcp://127.0.0.1:*"
 CAMERA = "demo"
@@ -46,8 +46,9 @@ class DemoDaemon:
         camera.end()
         with StoreReader(self.folder) as store:
             while not self.failed.wait(0.02):
-                mark = store.mark(CAMERA, camera.stream)
-                if mark and mark.accounted >= camera.line and not store.open_piece(CAMERA):
+                progress = store.progress(CAMERA, camera.stream)
+                is_judged = not (store.saved_piece(CAMERA) or store.unjudged())
+                if progress and progress.accounted >= camera.line and is_judged:
                     break
             return list(store.events(Query()))
 

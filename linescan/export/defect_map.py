@@ -1,7 +1,7 @@
 """Lay a piece out by length and width, a lane for each camera. The console and report draw it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -9,9 +9,12 @@ import numpy as np
 from linescan.core.events import Event, Gap, Periodic, Piece, Storm, Surface
 from linescan.core.geometry import Span
 from linescan.core.piece import Stretch
-from linescan.export.piece_summary import events_on, touching, worst_defects
-from linescan.pieces import stretches as extent
+from linescan.pieces import stretches
 from linescan.pieces.chainage import chainage_m
+from linescan.pieces.periodic.roll_mark import period_text
+from linescan.pieces.placing import along_piece_mm
+from linescan.pieces.positions import known_legs, visited_mm
+from linescan.store.pieces import defect_columns, events_on, worst_defects
 from linescan.store.view import StoreView
 
 # Okabe and Ito's colours, which stay apart with any colour vision, and then Tol's.
@@ -55,7 +58,7 @@ class Series(msgspec.Struct):
 
 
 class Lane(msgspec.Struct):
-    """`outline` holds the surface's edges, as along, left and right, where a bed was in view."""
+    """`outline` holds the surface's edges, as along, left and right, where they were in view."""
 
     camera: str
     side: str | None
@@ -81,10 +84,10 @@ class DefectMap(msgspec.Struct):
 def defect_map(store: StoreView, views: Sequence[Piece]) -> DefectMap:
     axis: Axis = "chainage_m" if all(view.setup.route for view in views) else "from_head_m"
     is_routed_in_part = axis == "from_head_m" and any(view.setup.route for view in views)
-    if is_routed_in_part or any(extent.head_mm(view.stretches) is None for view in views):
+    if is_routed_in_part or any(stretches.head_mm(view.stretches) is None for view in views):
         axis = "lines"
     colours = {name: PALETTE[n % len(PALETTE)] for n, name in enumerate(store.classes())}
-    lanes = [_lane(store, _Axis(view, axis), colours) for view in views]
+    lanes = [_lane(store, _Axis(store, view, axis), colours) for view in views]
     trace = _trace(store, views)
     worst = worst_defects(store, views, TRACE_DEFECTS) if trace else []
     places = [(d.location.latitude, d.location.longitude) for d in worst if d.location]
@@ -96,37 +99,39 @@ def defect_map(store: StoreView, views: Sequence[Piece]) -> DefectMap:
 class _Axis:
     """Places a view's lines and events on the map's axis."""
 
-    def __init__(self, view: Piece, axis: Axis) -> None:
-        self.view, self.axis = view, axis
-        self._head = extent.head_mm(view.stretches) or 0
-        self._is_forward = (extent.tail_mm(view.stretches) or 0) >= self._head
+    def __init__(self, store: StoreView, view: Piece, axis: Axis) -> None:
+        self._store, self.view, self.unit = store, view, axis
+        self._head = stretches.head_mm(view.stretches) or 0
+        self._is_forward = (stretches.tail_mm(view.stretches) or 0) >= self._head
 
     @property
     def pitch(self) -> float:
         """The axis's units in a line."""
         view = self.view
-        if self.axis == "lines":
+        if self.unit == "lines":
             return 1
         moving = sum(count for kind, count in view.line_counts.items() if kind != "idle")
         return (view.setup.mm_per_line or 1000 * (view.length_m or 0) / max(moving, 1)) / 1000
 
     def of_lines(self, stretch: Stretch, lines: Span) -> Range:
-        stretches = self.view.stretches
-        earlier = stretches[: stretches.index(stretch)]
+        earlier = self.view.stretches[: self.view.stretches.index(stretch)]
         own = Span(*(line - stretch.lines.start for line in lines.clipped(*stretch.lines)))
-        if self.axis == "lines":
+        if self.unit == "lines":
             before = sum(each.lines.length for each in earlier)
             return before + own.start, before + own.stop
         if stretch.ends_mm is None:
-            reached = extent.tail_mm(earlier)
+            reached = stretches.tail_mm(earlier)
             return self._of_mm([self._head if reached is None else reached])
-        ends = own.share_of(stretch.ends_mm, max(stretch.lines.length, 1))
+        ends: Sequence[float] = stretch.ends_mm
+        if (lines := lines.clipped(*stretch.lines)) != stretch.lines:
+            legs = self._store.legs(stretches.key_of(self.view.camera, stretch), "travel", lines)
+            ends = visited_mm(known_legs(legs, stretch), lines)
         return self._of_mm([end + stretch.shift_mm for end in ends])
 
     def of_event(self, event: Event) -> Range:
-        stretch = extent.stretch_of(self.view, event) or self.view.stretches[0]
-        along = extent.along_piece_mm(self.view, event)
-        if along and self.axis != "lines" and event.lines == event.lines.clipped(*stretch.lines):
+        stretch = stretches.stretch_of(self.view, event) or self.view.stretches[0]
+        along = along_piece_mm(self.view, event)
+        if along and self.unit != "lines" and event.lines == event.lines.clipped(*stretch.lines):
             return self._of_mm(along)
         return self.of_lines(stretch, event.lines)
 
@@ -136,16 +141,16 @@ class _Axis:
         return _hull([(end - self._head) / (1000 if self._is_forward else -1000) for end in ends])
 
 
-def _lane(store: StoreView, axis_of: _Axis, colours: dict[str, str]) -> Lane:
-    view = axis_of.view
-    marks = list(_marks(store, axis_of, colours))
+def _lane(store: StoreView, axis: _Axis, colours: dict[str, str]) -> Lane:
+    view = axis.view
+    marks = list(_dots(store, axis, colours))
     outline = sorted(
         (end, left, right)
         for surface in events_on(store, view, Surface, OUTLINE_POINTS)
         for left, right in [surface.across_mm or surface.columns]
-        for end in axis_of.of_event(surface)
+        for end in axis.of_event(surface)
     )
-    along = [end for each in view.stretches for end in axis_of.of_lines(each, each.lines)]
+    along = [end for each in view.stretches for end in axis.of_lines(each, each.lines)]
     across = [edge for _, *edges in outline for edge in edges] or [0]
     for each in marks:
         along += min(each.along), max(each.along)
@@ -159,69 +164,60 @@ def _lane(store: StoreView, axis_of: _Axis, colours: dict[str, str]) -> Lane:
         along=_hull(along),
         across=(low - margin, high + margin),
         marks=marks,
-        blanks=sorted(_blanks(store, axis_of), key=lambda blank: blank.along),
-        series=[_series(axis_of, mark) for mark in events_on(store, view, Periodic)],
+        blanks=sorted(_blanks(store, axis), key=lambda blank: blank.along),
+        series=[
+            _series(axis, mark) for mark in events_on(store, view, Periodic) if not mark.rejected
+        ],
         outline=outline,
     )
 
 
-def _marks(store: StoreView, axis_of: _Axis, colours: dict[str, str]) -> Iterator[Dots]:
-    """SQLite writes whole numbers far faster than fractions, so these travel as thousandths."""
+def _dots(store: StoreView, axis: _Axis, colours: dict[str, str]) -> Iterator[Dots]:
     labels: list[str | None] = []
     parts = []
-    for stretch in axis_of.view.stretches:
-        source, values = touching(store, axis_of.view, stretch)
-        *_, last, first = values
-        begins = axis_of.of_lines(stretch, Span(0, 0))[0]
-        along = f"iif(start < {first}, {begins}, coalesce(position_m, {begins}))"
-        if axis_of.axis == "lines":
-            along = f"(max(start - {first}, 0) + {begins})"
-        length = f"min(stop, {last}) - max(start, {first})"
-        scaled = (f"CAST(1000 * {each} AS INT)" for each in (along, "across_start", "across_stop"))
-        columns = ("iif(counted, class, NULL)", "seq", length, *scaled)
-        lists = ", ".join(f"json_group_array({column})" for column in columns)
-        sql = f"SELECT {lists} {source} AND type = 'defect' AND state != 'merged'"
-        [(names, *numbers)] = store.rows(sql, values)
-        labels += msgspec.json.decode(names)
-        parts.append([np.fromstring(text[1:-1], np.int64, sep=",") for text in numbers])
-    seq, lines, *thousandths = np.concatenate(parts, axis=1)
-    place, left, right = (each / 1000 for each in thousandths)
-    table: list[Any] = [seq, place, (lines * axis_of.pitch).round(4), left, (right - left).round(3)]
+    for stretch in axis.view.stretches:
+        found = defect_columns(store, axis.view, stretch)
+        begins = axis.of_lines(stretch, Span(0, 0))[0]
+        place = np.where((found.first_line < 0) | (not stretch.ends_mm), begins, found.position_m)
+        if axis.unit == "lines":
+            place = np.maximum(found.first_line, 0) + float(begins)
+        left, right = found.across
+        labels += found.labels
+        length = (found.lines * axis.pitch).round(4)
+        parts.append((found.seq, place, length, left, (right - left).round(3)))
+    table = [np.concatenate(column) for column in zip(*parts, strict=True)]
     kinds = np.array(labels, object)
     for label in sorted(set(labels), key=lambda name: (name is not None, name)):
         chosen = kinds == label
         yield Dots(label, colours.get(label or "", UNCOUNTED), *(c[chosen].tolist() for c in table))
 
 
-def _blanks(store: StoreView, axis_of: _Axis) -> Iterator[Blank]:
-    view = axis_of.view
+def _blanks(store: StoreView, axis: _Axis) -> Iterator[Blank]:
+    view = axis.view
     for gap in events_on(store, view, Gap):
-        is_estimated = gap.along_mm is None and axis_of.axis != "lines"
-        lines = gap.lines.clipped(*(extent.stretch_of(view, gap) or gap).lines).length
-        yield Blank(axis_of.of_event(gap), gap.reason, lines, gap.length_known, is_estimated)
+        is_estimated = gap.along_mm is None and axis.unit != "lines"
+        lines = gap.lines.clipped(*(stretches.stretch_of(view, gap) or gap).lines).length
+        yield Blank(axis.of_event(gap), gap.reason, lines, gap.length_known, is_estimated)
     for storm in events_on(store, view, Storm):
-        yield Blank(axis_of.of_event(storm), "storm", storm.lines.length)
+        yield Blank(axis.of_event(storm), "storm", storm.lines.length)
     for stretch in view.stretches if view.piece is not None else ():
-        for span in stretch.empty:
-            yield Blank(axis_of.of_lines(stretch, span), "no_surface", span.length)
+        for leg in store.legs(stretches.key_of(view.camera, stretch), "empty", stretch.lines):
+            if (span := leg.lines.clipped(*stretch.lines)).length:
+                yield Blank(axis.of_lines(stretch, span), "no_surface", span.length)
 
 
 def caption_of(mark: Periodic) -> str:
-    period = f"{mark.period_mm:.0f} mm" if mark.period_mm else f"{mark.period_lines:.0f} lines"
-    return f"{mark.label} every {period}" + (f", likely from {mark.roll}" if mark.roll else "")
+    return f"{mark.label} {period_text(mark)}"
 
 
-def _series(axis_of: _Axis, mark: Periodic) -> Series:
+def _series(axis: _Axis, mark: Periodic) -> Series:
     across = sum(mark.across_mm or mark.columns) / 2
-    return Series(
-        axis_of.of_event(mark), across, mark.period_lines * axis_of.pitch, caption_of(mark)
-    )
+    return Series(axis.of_event(mark), across, mark.period_lines * axis.pitch, caption_of(mark))
 
 
 def _trace(store: StoreView, views: Sequence[Piece]) -> list[Range]:
     times = [time for view in views for time in (view.time, view.end_time) if time]
-    sql = "SELECT latitude, longitude FROM fixes WHERE time BETWEEN ? AND ?"
-    fixes = store.rows(sql, [min(times), max(times)]) if times else []
+    fixes = store.fixes(min(times), max(times)) if times else []
     return fixes[:: len(fixes) // TRACE_POINTS + 1]
 
 

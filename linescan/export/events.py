@@ -7,6 +7,8 @@ from typing import Any, Literal, TextIO
 import msgspec
 
 from linescan.core.events import Defect, Event, Gap, Periodic, Piece, Storm
+from linescan.pieces.counting import counts
+from linescan.pieces.periodic.roll_mark import period_text
 
 Format = Literal["jsonl", "csv", "geojson", "table"]
 Fields = dict[str, Any]
@@ -39,12 +41,16 @@ def write_events(
         _json_lines(events, out)
     else:
         write = {"jsonl": _json_lines, "csv": _csv, "geojson": _geojson}[style]
-        write((_fields(event, codes or {}) for event in events), out)
+        write((_fields(event, codes or {}, flat=style != "jsonl") for event in events), out)
 
 
-def _fields(event: Event, codes: Mapping[str, str]) -> Fields:
+def _fields(event: Event, codes: Mapping[str, str], *, flat: bool) -> Fields:
+    """`flat` is for programs that cannot work out which defects count."""
     fields: Fields = msgspec.to_builtins(event)
-    label = event.final_label if isinstance(event, Defect) else fields.get("class", "")
+    label = fields.get("class", "")
+    if isinstance(event, Defect):
+        label = event.final_label
+        fields |= {"counted": counts(event)} if flat else {}
     return fields | {"code": codes[label]} if label in codes else fields
 
 
@@ -70,11 +76,11 @@ def _csv(events: Iterable[Fields], out: TextIO) -> None:
     writer = csv.writer(out)
     nested = [(table, key) for table, keys in _NESTED.items() for key in keys]
     ends = [f"{span}_{end}" for span in _SPANS for end in ("start", "stop")]
-    writer.writerow([*_FIELDS, *map("_".join, nested), *ends])
+    writer.writerow([*_FIELDS, *map("_".join, nested), *ends, "counted"])
     for fields in events:
         cells = [*map(fields.get, _FIELDS), *(fields.get(t, {}).get(key) for t, key in nested)]
         spans = [end for span in _SPANS for end in fields.get(span) or (None, None)]
-        writer.writerow([*map(_cell, cells), *spans])
+        writer.writerow([*map(_cell, cells), *spans, fields.get("counted")])
 
 
 def _cell(value: Any) -> Any:
@@ -125,9 +131,8 @@ def _gist(event: Event) -> tuple[str, list[str | None]]:
             return event.reason, []
         case Piece():
             return event.verdict, [*event.reasons]
-        case Periodic(period_mm=period):
-            every = f"{period:.0f} mm" if period else f"{event.period_lines:.0f} lines"
-            return event.label, [f"every {every}", event.roll]
+        case Periodic():
+            return event.label, [period_text(event), "rejected" * event.rejected]
         case Storm():
             return f"{sum(event.counts.values()):,} defects", []
     return "", []

@@ -4,6 +4,7 @@ import base64
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -13,11 +14,12 @@ import jinja2
 import msgspec
 import numpy as np
 
+from linescan.core.errors import StoreError
 from linescan.core.events import Defect
 from linescan.export.defect_map import DefectMap, Dots, Lane, Range, defect_map
 from linescan.export.density import per_metre
-from linescan.export.piece_summary import PieceSummary, worst_defects
 from linescan.export.thumbnail import thumbnail
+from linescan.store.pieces import PieceSummary, worst_defects
 from linescan.store.view import StoreView
 
 WORST_DEFECTS, LISTED_BLANKS, DENSEST_METRES = 24, 100, 5
@@ -154,8 +156,8 @@ def _trace(chart: DefectMap) -> tuple[Sequence[Range], Sequence[Range]] | None:
 
 
 def _picture(store: StoreView, defect: Defect) -> str | None:
-    if (png := store.picture(defect.id)) is None:
-        return None
-    return (
-        "data:image/jpeg;base64," + base64.b64encode(thumbnail(png, defect, PICTURE_SIDE)).decode()
-    )
+    with suppress(StoreError):
+        if png := store.picture(defect.id):
+            jpeg = thumbnail(png, defect, PICTURE_SIDE)
+            return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return None

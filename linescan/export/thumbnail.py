@@ -5,6 +5,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from linescan.core.errors import DamagedRecordError
 from linescan.core.events import Defect
 from linescan.export.pictures import box_in_picture
 
@@ -20,7 +21,9 @@ def is_in_colour(png: bytes) -> bool:
 
 def thumbnail(png: bytes, defect: Defect, side: int, light: Light | None = None) -> bytes:
     """A JPEG whose longer side is `side` pixels. `light` shows one channel alone."""
-    picture = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED))
+    picture = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)
+    if picture is None:
+        raise DamagedRecordError(f"the picture of defect {defect.id} is damaged")
     if light and picture.ndim == 3:
         picture = picture[:, :, _PLANES[light]]
     lines, columns = box_in_picture(defect, *picture.shape[:2])

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from linescan.core.camera import Camera
 from linescan.core.errors import InputError
 from linescan.inference.engine import BackendChoice, EngineOptions
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
 from linescan.offline.playback import Playback
+from linescan.pipeline.recipe import LoadedRecipe
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,11 @@ class Job:
         if not self.model:
             raise InputError("name a model with --model, or settings with --config")
         scorer = Scorer(load_model(self.model), EngineOptions(self.backend or "auto"))
-        return Playback(stack.enter_context(scorer), self.changes, self.bits, self.drawings)
+        recipe = LoadedRecipe(stack.enter_context(scorer), Camera())
+        return Playback([recipe], self.changes, self.bits, self.drawings)
 
     def _as_configured(self, config: Path, stack: ExitStack) -> Playback:
-        from linescan.settings.cameras import (
-            configure,
-            read_tables,  # Slow to import.
-        )
+        from linescan.settings.config import configure  # Slow to import.
         from linescan.settings.file import load_settings
 
         settings = load_settings(config)
@@ -43,11 +43,7 @@ class Job:
         if (own := cameras.get(self.changes.get("name", only))) is None:
             raise InputError(f"choose one of {', '.join(cameras)} with --camera")
         given = {"model": self.model or own.model, "backend": self.backend or own.backend}
-        [equipment] = configure(
-            settings.model_copy(update={"cameras": [own.model_copy(update=given)]})
-        )
-        choose = equipment.open(settings.state_dir, stack)
-        scorer, _ = choose(None, None)
-        playback = Playback(scorer, self.changes, self.bits or own.bits, self.drawings, choose)
-        read_tables(settings, playback.notebook.ledger)
-        return playback
+        alone = settings.model_copy(update={"cameras": [own.model_copy(update=given)]})
+        _, [camera], tables, _ = configure(alone)
+        recipes = camera.open(settings.state_dir, stack)
+        return Playback(recipes, self.changes, self.bits or own.bits, self.drawings, tables)

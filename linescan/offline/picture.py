@@ -1,28 +1,23 @@
-"""Run the pipeline over frames that are already in memory."""
+"""Inspect frames that are already in memory."""
 
 from collections.abc import Iterable
 
 from linescan.core.camera import Camera
 from linescan.core.errors import BackendError
-from linescan.core.events import Decide, Defect, Event, Gap, final_revisions
+from linescan.core.events import Decide, Defect, Event, Gap
 from linescan.core.frame import Control, Frame
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.pipeline import Pipeline
-from linescan.pipeline.report import Report
+from linescan.offline.session import Session
+from linescan.pipeline.recipe import LoadedRecipe
 
 
 def events_in(messages: Iterable[Frame | Control], scorer: Scorer, camera: Camera) -> list[Event]:
     """The final revision of every event."""
-    events: list[Event] = []
-
-    def keep(report: Report) -> None:
-        events.extend(report.events)
-
-    inspector = Pipeline(scorer, camera, keep)
-    for message in messages:
-        inspector.push(message)
-    inspector.finish()
-    return final_revisions(events)
+    with Session([LoadedRecipe(scorer, camera)]) as session:
+        for message in messages:
+            session.push(message)
+        session.finish()
+        return [*session.final_events()]
 
 
 def defects_in(frame: Frame, scorer: Scorer, decide: Decide = "cnn") -> list[Defect]:

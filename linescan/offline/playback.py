@@ -1,7 +1,7 @@
 """Drive the pipeline from files. One that cannot be used is named, and the rest go on."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,13 @@ from linescan.acquire.images import DRAWING_SUFFIX
 from linescan.acquire.sources import Source
 from linescan.core.camera import Camera
 from linescan.core.errors import FrameError, InputError
-from linescan.core.events import Event, final_revisions
+from linescan.core.events import Event
 from linescan.core.frame import Frame
+from linescan.core.tables import Tables
 from linescan.export.pictures import visible, with_events
 from linescan.files.atomic import write_atomically
-from linescan.inference.scorer import Scorer
-from linescan.offline.session import Notebook
-from linescan.pipeline.pipeline import Choose, Pipeline
-from linescan.pipeline.report import Report
+from linescan.offline.session import Session
+from linescan.pipeline.recipe import LoadedRecipe
 from linescan.pipeline.tiles.flat_field import check_fit
 from linescan.pipeline.tiles.preprocess import to_bytes
 
@@ -31,20 +30,23 @@ log = logging.getLogger(__name__)
 class Playback:
     def __init__(
         self,
-        scorer: Scorer,
+        recipes: Sequence[LoadedRecipe],
         changes: Mapping[str, Any],
         bits: int | None = None,
         drawings: Path | None = None,
-        choose: Choose | None = None,
+        tables: Tables | None = None,
     ) -> None:
-        """`changes` holds fields of `Camera`. They override `choose`, or what was recorded."""
-        self.scorer, self._bits, self._drawings, self._choose = scorer, bits, drawings, choose
+        """`changes` holds fields of `Camera`, which override the recipes'.
+
+        Without `tables` there are no settings, so a recording's own are used.
+        """
+        self.scorer, self._recipes, self._tables = recipes[0].scorer, recipes, tables
+        self._bits, self._drawings = bits, drawings
         self._changes = {"pictures": False, "partners": (), **changes}
-        self.notebook = Notebook()
         self._drawn: set[Path] = set()
         self.failures = 0
         if calibration := changes.get("calibration"):
-            check_fit(calibration, scorer.model.spec)
+            check_fit(calibration, self.scorer.model.spec)
 
     def events(self, sources: Iterable[Source]) -> Iterator[Event]:
         """Give the final revision of every event."""
@@ -57,45 +59,32 @@ class Playback:
                 self._fail(f"{source.paths[0]}: {error}")
 
     def _play(self, source: Source) -> Iterator[Event]:
-        faults: set[str] = set()
-
-        def take(report: Report) -> None:
-            self.notebook.take(report)
-            if report.failure and report.failure not in faults:
-                faults.add(report.failure)
-                self._fail(f"{source.paths[0]}: {report.failure}")
-
-        camera = self._camera_of(source)
-        self.notebook.open(camera.name)
-        choose = self._choose and self._chosen
-        inspector = Pipeline(self.scorer, camera, take, source.recall, choose)
         pages: list[Frame] = []
-        try:
-            for message in source.messages(self._bits):
-                inspector.push(message)
-                if isinstance(message, Frame) and not source.label:
-                    pages.append(message)
-        finally:  # What was read before a fault still counts.
-            inspector.finish()
-            self.notebook.cut_short()
-            events = final_revisions(self.notebook.new_events())
-            yield from events
-        if self._drawings and pages:
-            self._draw(self._drawings, source.paths[0], pages, events)
-        elif self._drawings:
-            log.warning("%s is a recording, which --draw does not draw", source.paths[0])
+        with Session(self._recipes_for(source), self._tables or Tables(), source.recall) as session:
+            try:
+                for message in source.messages(self._bits):
+                    session.push(message)
+                    if self._drawings and isinstance(message, Frame) and not source.label:
+                        pages.append(message)
+            finally:  # What was read before a fault still counts.
+                session.finish()
+                for failure in session.failures:
+                    self._fail(f"{source.paths[0]}: {failure}")
+                yield from session.final_events()
+            if self._drawings and pages:
+                self._draw(self._drawings, source.paths[0], pages, [*session.final_events()])
+            elif self._drawings:
+                log.warning("%s is a recording, which --draw does not draw", source.paths[0])
 
-    def _chosen(self, piece: str | None, recipe: str | None) -> tuple[Scorer, Camera]:
-        scorer, camera = self._choose(piece, recipe) if self._choose else (self.scorer, Camera())
-        return scorer, replace(camera, **self._changes)
-
-    def _camera_of(self, source: Source) -> Camera:
-        if self._choose or not source.label:
-            return self._chosen(None, None)[1]
-        try:
-            return replace(msgspec.json.decode(source.label.camera, type=Camera), **self._changes)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{source.paths[0]} has damaged settings: {error}") from error
+    def _recipes_for(self, source: Source) -> list[LoadedRecipe]:
+        recipes = self._recipes
+        if source.label and self._tables is None:
+            try:
+                recorded = msgspec.json.decode(source.label.camera, type=Camera)
+            except msgspec.DecodeError as error:
+                raise InputError(f"{source.paths[0]} has damaged settings: {error}") from error
+            recipes = [LoadedRecipe(self.scorer, recorded)]
+        return [each._replace(camera=replace(each.camera, **self._changes)) for each in recipes]
 
     def _draw(self, folder: Path, source: Path, pages: list[Frame], events: list[Event]) -> None:
         for page in pages:

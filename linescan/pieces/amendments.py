@@ -1,127 +1,118 @@
-"""Act on notices: begin a piece, or cut, move, rename and re-route one that has gone by."""
-
-import logging
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+"""Rename a piece, give it a route, or move its boundary to a line that has gone by."""
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from linescan.core.events import Piece
-from linescan.core.notice import Notice
+from linescan.core.events import Piece, event_id
+from linescan.core.geometry import Span
 from linescan.core.piece import Setup
-from linescan.pieces import stretches as extent
-from linescan.pieces.grading import CUT_SHORT
+from linescan.core.tables import Tables
+from linescan.pieces import stretches
+from linescan.pieces.doubts import cleared, doubted, inheriting
 from linescan.pieces.ledger import Ledger
-from linescan.store.query import Query
-
-if TYPE_CHECKING:
-    from linescan.pieces.tracker import Clerk
-
-CORRECTABLE_PIECES = 256  # How far back a boundary may be set.
-WRONG_RECIPE = "it was named too late to be scored by its own recipe"
-
-# From a piece's name and the recipe last asked for, to how such a piece is inspected.
-SetupFor = Callable[[str | None, str | None], Setup]
-
-log = logging.getLogger(__name__)
+from linescan.pipeline.report import Amendment
 
 
-class Amendments:
-    def __init__(self, camera: str, clerk: Clerk, ledger: Ledger) -> None:
-        self._camera, self._clerk, self._ledger = camera, clerk, ledger
-        self.upcoming: Notice | None = None  # Of a piece that has had no line yet.
-        self.setup_for: SetupFor | None = None
-        self._recipe: str | None = None
-
-    def heed(self, notice: Notice) -> None:
-        piece, self._recipe = self._clerk.piece, notice.recipe or self._recipe
-        if notice.is_boundary and notice.line is None:
-            if not (piece and piece.piece == notice.piece):  # A notice may come twice.
-                self._clerk.close()
-                self.upcoming = notice
-        elif notice.is_boundary:
-            self._set_boundary(notice)
-        elif notice.was:
-            self._correct(notice)
-        elif notice.route and piece:
-            self._put(piece, self._amended(piece, replace(notice, recipe=None)))
-        elif notice.route:
-            self.upcoming = replace(self.upcoming or notice, route=notice.route)
-
-    def _correct(self, notice: Notice) -> None:
-        pieces = self._pieces(notice.was)
-        if piece := next((each for each in pieces if each.piece == notice.was), None):
-            self._put(piece, self._amended(piece, notice))
-        elif self.upcoming and self.upcoming.piece == notice.was:
-            name = notice.was if notice.piece is UNSET else notice.piece
-            self.upcoming = replace(notice, piece=name, route=notice.route or self.upcoming.route)
-        else:
-            log.warning("camera %s has no piece %r to correct", self._camera, notice.was)
-
-    def _set_boundary(self, notice: Notice) -> None:
-        stream, line, pieces = notice.stream or "", notice.line or 0, self._pieces()
-        for piece in pieces:
-            position = self._clerk.position_of(line) if piece is self._clerk.piece else None
-            if parts := extent.split(piece.stretches, stream, line, position):
-                break
-        else:
-            log.warning(
-                "camera %s has no piece at line %d of stream %r", self._camera, line, stream
-            )
-            return
-        head, tail = parts
-        before = next((p for p in pieces if extent.joined(p.stretches, piece.stretches)), None)
-        after = next((p for p in pieces if extent.joined(piece.stretches, p.stretches)), None)
-        if not head:
-            self._put(piece, self._amended(piece, notice))
-        elif notice.piece is not None and piece.piece == notice.piece:  # It began later than said.
-            self._put(piece, self._amended(replace(piece, stretches=tail), notice))
-            if before:
-                whole = extent.joined(before.stretches, head) or head
-                self._put(before, replace(before, stretches=whole, doubts=_doubts(before, piece)))
-            else:
-                self._put(None, replace(piece, stretches=head, piece=None, id="", partners={}))
-        elif after and notice.piece is not None and after.piece == notice.piece:  # Or earlier.
-            self._put(piece, replace(piece, stretches=head))
-            whole = extent.joined(tail, after.stretches) or tail
-            moved = replace(after, stretches=whole, doubts=_doubts(after, piece))
-            self._put(after, self._amended(moved, notice))
-        elif piece.piece != notice.piece:
-            was_open = piece is self._clerk.piece
-            self._clerk.cut_off(piece, head)
-            rest = replace(piece, stretches=tail, time=piece.end_time, id="", partners={})
-            self._clerk.piece = rest if was_open else self._clerk.piece
-            self._put(rest, self._amended(rest, notice))
-
-    def _amended(self, piece: Piece, notice: Notice) -> Piece:
-        name = piece.piece if notice.piece is UNSET else notice.piece
-        route = notice.route or piece.setup.route
-        setup = replace(piece.setup, route=route and self._ledger.with_mileposts(route, name))
-        amended, setup_for = replace(piece, piece=name, setup=setup), self.setup_for
-        if setup_for and (notice.recipe or setup_for(name, None) != setup_for(piece.piece, None)):
-            # Its rules can still apply, though its lines cannot be scored again.
-            own = setup_for(name, self._recipe)
-            doubts = [doubt for doubt in piece.doubts if doubt != WRONG_RECIPE]
-            doubts += [WRONG_RECIPE] * ((own.models, own.decide) != (setup.models, setup.decide))
-            setup = replace(setup, recipe=own.recipe, rules=own.rules)
-            return replace(amended, setup=setup, doubts=tuple(doubts))
-        return amended
-
-    def _put(self, old: Piece | None, new: Piece) -> None:
-        if old is not None and old is self._clerk.piece:
-            self._clerk.piece = new
-            self._ledger.relabel(new)
-        elif new != old or not new.id:
-            self._ledger.relabel(new)
-            self._ledger.grade(new)
-
-    def _pieces(self, name: str | None = None) -> list[Piece]:
-        query = Query(camera=self._camera, piece=name, limit=CORRECTABLE_PIECES)
-        return [*filter(None, [self._clerk.piece]), *self._ledger.journal.pieces(query)]
+def amended(piece: Piece, amendment: Amendment, tables: Tables) -> Piece:
+    """Its new recipe's rules can still apply, though its lines cannot be scored again."""
+    notice, asked, setups = amendment
+    name = piece.piece if notice.piece is UNSET else notice.piece
+    route = notice.route or piece.setup.route
+    setup = replace(piece.setup, route=route and tables.with_mileposts(route, name))
+    if notice.recipe or setups.choose(name) != setups.choose(piece.piece):
+        own = setups.choose(name, asked)
+        piece = scored_by(cleared(piece, "wrong_recipe"), own)
+        setup = replace(setup, recipe=own.recipe, rules=own.rules)
+    return replace(piece, piece=name, setup=setup)
 
 
-def _doubts(piece: Piece, giver: Piece) -> tuple[str, ...]:
+def scored_by(piece: Piece, setup: Setup) -> Piece:
+    """In doubt, unless that setup finds what the piece's own does."""
+    is_alike = (setup.models, setup.decide) == (piece.setup.models, piece.setup.decide)
+    return piece if is_alike else doubted(piece, "wrong_recipe")
+
+
+def with_boundary(
+    ledger: Ledger, camera: str, amendment: Amendment, tables: Tables
+) -> list[Piece] | None:
+    """The pieces that a late boundary changes, in order. None if no piece has its line."""
+    name, stream, line = amendment.notice.piece, amendment.notice.stream, amendment.notice.line
+    found = ledger.pieces_at(camera, stream or "", Span(line or 0, (line or 0) + 1))
+    if not found:
+        return None
+    piece = found[0]
+    head, tail = parts_of(ledger, piece, stream or "", line or 0)
+    if head is None:
+        renamed = amended(piece, amendment, tables)
+        return [] if renamed == piece else [renamed]
+    if name is not None and piece.piece == name:  # It began later than was said.
+        before = _neighbour(ledger, piece, is_before=True)
+        head = _joined(ledger, before, head) if before else anew(ledger, replace(head, piece=None))
+        return [head, amended(tail, amendment, tables)]
+    after = _neighbour(ledger, piece, is_before=False)
+    if after and name is not None and after.piece == name:  # Or earlier.
+        return [head, amended(_joined(ledger, after, tail), amendment, tables)]
+    if piece.piece == name:
+        return []
+    return [head, amended(anew(ledger, replace(tail, time=piece.end_time)), amendment, tables)]
+
+
+def parts_of(ledger: Ledger, piece: Piece, stream: str, line: int) -> tuple[Piece | None, Piece]:
+    """What lies before one of its lines, which has now ended, and the rest. Both keep its id."""
+    index, whole = next(
+        (index, each)
+        for index, each in reversed([*enumerate(piece.stretches)])
+        if each.stream == stream and each.lines.start <= line < each.lines.stop
+    )
+    before, rest = piece.stretches[:index], piece.stretches[index:]
+    head = replace(cleared(piece, "cut_short"), state="closed")
+    if line > whole.lines.start:
+        key = stretches.key_of(piece.camera, whole)
+        legs = ledger.legs(key, whole.lines, "travel", "resting", "empty")
+        first, second = stretches.split(whole, line, legs)
+        before, rest = (*before, first), (second, *rest[1:])
+    elif before:  # It ends where its sender stopped.
+        head = doubted(head, "cut_short")
+    else:
+        return None, piece
+    return with_stretches(head, before), with_stretches(cleared(piece, "lost_before"), rest)
+
+
+def with_stretches(piece: Piece, parts: stretches.Stretches) -> Piece:
+    first = parts[0]
+    return replace(
+        piece, stretches=parts, stream=first.stream, restart=first.restart, lines=first.lines
+    )
+
+
+def anew(ledger: Ledger, piece: Piece) -> Piece:
+    """With an id of its own. A piece whose start was moved has kept the one that it had."""
+    own = event_id(piece.camera, piece.stream, piece.restart, "piece", piece.lines.start)
+    while ledger.piece(own):
+        own = event_id(own, piece.lines.stop)
+    return replace(piece, id=own, partners={}, verdict="unknown")
+
+
+def _neighbour(ledger: Ledger, piece: Piece, *, is_before: bool) -> Piece | None:
+    edge = piece.stretches[0 if is_before else -1]
+    line = edge.lines.start - 1 if is_before else edge.lines.stop
+    near = ledger.pieces_at(piece.camera, edge.stream, Span(line, line + 1))
+    if not is_before and piece.camera in ledger.running:  # It may have no line yet.
+        near.append(ledger.running[piece.camera])
+    for other in near:
+        first, second = (other, piece) if is_before else (piece, other)
+        if stretches.meet(first.stretches, second.stretches):
+            return other
+    return None
+
+
+def _joined(ledger: Ledger, piece: Piece, part: Piece) -> Piece:
     """Lines that move to a piece bring along whatever was in doubt about them."""
-    brought = (doubt for doubt in giver.doubts if doubt != CUT_SHORT)
-    return tuple(dict.fromkeys([*piece.doubts, *brought]))
+    is_after = stretches.meet(piece.stretches, part.stretches)
+    head, tail = (
+        (piece.stretches, part.stretches) if is_after else (part.stretches, piece.stretches)
+    )
+    lines = Span(head[-1].lines.start, tail[0].lines.stop)
+    travel = ledger.legs(stretches.key_of(piece.camera, tail[0]), lines, "travel")
+    whole = with_stretches(piece, stretches.joined(head, tail, travel))
+    return scored_by(inheriting(whole, part.doubts), part.setup)

@@ -1,44 +1,93 @@
-"""Judge a piece by its events. What could not be measured counts against it, never for it."""
+"""Make a piece's verdict from its events. Nothing else makes or changes one."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
 from linescan.core.events import Defect, Event, Gap, Outcome, Periodic, Piece, Storm, Verdict
-from linescan.core.rules import Rule
-from linescan.pieces.stretches import from_head_m, head_mm, stretch_of, tail_mm
+from linescan.core.piece import Doubt, Stretch
+from linescan.pieces.counting import counts, is_defect, with_stand_ins
+from linescan.pieces.doubts import doubted, sentence
+from linescan.pieces.periodic.roll_mark import period_text
+from linescan.pieces.rule_tally import RuleTally
+from linescan.pieces.stretches import head_mm, tail_mm
 
-CUT_SHORT = "inspection stopped before the piece ended"
-INTERRUPTED = "the sender restarted, and an unknown length was not inspected"
-LOST_BEFORE = "lines were lost where it began, and some may be its own"
 # By how much a camera may have seen less of a piece than its partner.
 SHORTER_SHARE, SHORTER_LINES = 0.02, 64
 
 
-def graded(views: Sequence[tuple[Piece, Iterable[Event]]]) -> list[Piece]:
-    """Give every camera's view of one piece its own figures, and the verdict on them all."""
-    tallies = [_Tally(rule, number) for number, rule in enumerate(views[0][0].setup.rules, 1)]
-    pieces: list[Piece] = []
-    holds: list[str] = []
-    doubts: list[str] = []
-    for piece, events in views:
-        findings = _Findings(piece, tallies)
-        for event in events:
-            findings.add(event)
-        pieces.append(findings.measured())
-        prefix = f"camera {piece.camera}: " if piece.setup.partners else ""
-        holds += [prefix + reason for reason in findings.holds]
-        doubts += [prefix + reason for reason in findings.doubts(pieces[-1])]
-    holds[:0] = filter(None, (tally.breach for tally in tallies))
-    absent = {*pieces[0].setup.partners} - {piece.camera for piece in pieces}
-    doubts += [f"camera {name} has not finished this piece" for name in sorted(absent)]
-    doubts += _shortfalls(pieces)
-    verdict: Verdict = "hold" if holds else "unknown" if doubts else "pass"
-    reasons = tuple(dict.fromkeys([*holds, *doubts]))
-    return [replace(piece, verdict=verdict, reasons=reasons) for piece in pieces]
+class Correction(NamedTuple):
+    """What judging a piece shows about one of its events."""
+
+    event_id: str
+    fields: dict[str, bool]
+
+
+class Grading:
+    """Takes the events of every camera's view of one piece, in any order."""
+
+    def __init__(self, views: Sequence[Piece]) -> None:
+        rules = views[0].setup.rules
+        self._rules = [RuleTally(rule, number) for number, rule in enumerate(rules, 1)]
+        self._views = {view.camera: _View(view) for view in views}
+        self._absent = sorted({*views[0].setup.partners} - self._views.keys())
+        self._first_sightings: set[str] = set()
+        self._later_sightings: dict[str, Defect] = {}
+
+    def add(self, event: Event, stretch: Stretch) -> None:
+        view = self._views[event.camera]
+        view.add(event, stretch)
+        if not isinstance(event, Defect) or not is_defect(event):
+            return
+        for rule in self._rules:
+            rule.add(event, view.piece)
+        if event.same_as:
+            self._later_sightings[event.id] = event
+        elif event.id not in self._first_sightings:
+            self._first_sightings.add(event.id)
+            view.classes[event.final_label] += 1
+
+    def doubt(self, camera: str, doubt: Doubt) -> None:
+        self._views[camera].piece = doubted(self._views[camera].piece, doubt)
+
+    def finish(self) -> tuple[list[Piece], list[Correction]]:
+        """Give each view its figures and the verdict on all."""
+        changed = [*self._count_later_sightings()]
+        pieces, holds, doubts = [], [*filter(None, (rule.breach for rule in self._rules))], []
+        for view in self._views.values():
+            pieces.append(piece := view.measured())
+            prefix = f"camera {piece.camera}: " if piece.setup.partners else ""
+            holds += [prefix + reason for reason in view.holds()]
+            doubts += [prefix + reason for reason in view.doubts(piece)]
+            changed += view.changed_marks()
+        doubts += [f"camera {name} has not finished this piece" for name in self._absent]
+        doubts += _shortfalls(pieces)
+        verdict: Verdict = "hold" if holds else "unknown" if doubts else "pass"
+        reasons = tuple(dict.fromkeys([*holds, *doubts]))
+        return [replace(piece, verdict=verdict, reasons=reasons) for piece in pieces], changed
+
+    def _count_later_sightings(self) -> Iterator[Correction]:
+        later = self._later_sightings
+        for defect in with_stand_ins(later.values(), self._first_sightings):
+            view, before = self._views[defect.camera], later[defect.id]
+            # An absent camera may have the first, and another piece may need this one.
+            if self._absent or (before.stands_in and before.also_on):
+                defect = before
+            view.classes[defect.final_label] += counts(defect)
+            if defect != before:
+                yield Correction(defect.id, {"stands_in": defect.stands_in})
+
+
+def withheld(piece: Piece, doubt: Doubt) -> Piece:
+    """For a doubt that arises once the verdict has been made."""
+    if doubt in piece.doubts:
+        return piece
+    verdict: Verdict = "hold" if piece.verdict == "hold" else "unknown"
+    return replace(
+        doubted(piece, doubt), verdict=verdict, reasons=(*piece.reasons, sentence(doubt))
+    )
 
 
 def _shortfalls(views: Sequence[Piece]) -> list[str]:
@@ -53,57 +102,62 @@ def _shortfalls(views: Sequence[Piece]) -> list[str]:
     ]
 
 
-class _Findings:
-    def __init__(self, piece: Piece, tallies: Sequence[_Tally]) -> None:
+class _View:
+    def __init__(self, piece: Piece) -> None:
         head, tail = head_mm(piece.stretches), tail_mm(piece.stretches)
         if head is not None and tail is not None:
             along = round(min(head, tail), 3), round(max(head, tail), 3)
             piece = replace(piece, along_mm=along, length_m=round(abs(tail - head) / 1000, 6))
-        self._piece, self._tallies = piece, tallies
-        self._classes: Counter[str] = Counter()
+        self.piece = piece
+        self.classes: Counter[str] = Counter()
         self._missed: Counter[Outcome] = Counter()
         self._unmeasured: set[str] = set()
-        self._storms: list[str] = []
-        self._marks: list[tuple[str, str]] = []
+        self._has_storm = False
+        self._marks: dict[str, Periodic] = {}
+        self._standing: set[str] = set()  # Defects, and the marks that they are repeats of.
+        self._machine_classes: set[str] = set()
 
-    @property
+    def add(self, event: Event, stretch: Stretch) -> None:
+        match event:
+            case Defect() if is_defect(event):
+                self._standing.update((event.id, event.repeat_of or event.id))
+                self._machine_classes.add(event.label)
+            case Gap():
+                self._missed[event.reason] += event.lines.clipped(*stretch.lines).length
+                if not event.length_known:
+                    jumped = "the encoder jumped, over a length with no line"
+                    is_restart = event.reason == "lost"
+                    self._unmeasured.add(sentence("interrupted") if is_restart else jumped)
+            case Storm(nuisance=False):
+                self.classes.update(event.counts)
+                self._has_storm = True
+            case Periodic() if event.state != "merged":
+                self._marks[event.id] = event
+
     def holds(self) -> list[str]:
-        """A mark holds nothing once a review has rejected every defect of its class."""
-        return self._storms + [reason for label, reason in self._marks if label in self._classes]
+        storm = ["a storm of defects, too many to judge one by one"] * self._has_storm
+        return storm + [f"a mark {period_text(m)}" for m in self._marks.values() if self._stands(m)]
 
-    def add(self, event: Event) -> None:
-        if isinstance(event, Defect) and event.counts:
-            self._classes[event.final_label] += not event.same_as
-            for tally in self._tallies:
-                tally.add(event, self._piece)
-        elif isinstance(event, Gap) and (stretch := stretch_of(self._piece, event)):
-            self._missed[event.reason] += event.lines.clipped(*stretch.lines).length
-            if not event.length_known:
-                jumped = "the encoder jumped, over a length with no line"
-                self._unmeasured.add(INTERRUPTED if event.reason == "lost" else jumped)
-        elif isinstance(event, Storm) and not event.nuisance:
-            self._classes.update(event.counts)
-            self._storms.append("a storm of defects, too many to judge one by one")
-        elif isinstance(event, Periodic) and event.state != "merged":
-            period = f"{event.period_mm or event.period_lines:.0f}"
-            roll = f", likely from {event.roll}" if event.roll else ""
-            unit = "mm" if event.period_mm else "lines"
-            self._marks.append((event.label, f"a mark every {period} {unit}{roll}"))
+    def changed_marks(self) -> Iterator[Correction]:
+        """A mark that reaches into another piece may have repeats there."""
+        for mark in self._marks.values():
+            rejected = not self._stands(mark) and not mark.also_on
+            if rejected != mark.rejected:
+                yield Correction(mark.id, {"rejected": rejected})
 
     def measured(self) -> Piece:
-        piece, lines = self._piece, self._missed.copy()
+        piece, lines = self.piece, self._missed.copy()
         for stretch in piece.stretches:
-            lines["idle"] += sum(span.length for span in stretch.idle)
+            lines["idle"] += stretch.resting_lines
             # They were taken to lie between pieces, until a late notice said otherwise.
-            empty = sum(span.length for span in stretch.empty)
-            lines["idle" if piece.piece is None else "no_surface"] += empty
+            lines["idle" if piece.piece is None else "no_surface"] += stretch.empty_lines
         total = sum(stretch.lines.length for stretch in piece.stretches)
         lines["inspected"] = max(0, total - lines.total())
         # Rounded down, so that only full coverage reads as 1.
         coverage = lines["inspected"] * 10**6 // max(1, total - lines["idle"]) / 10**6
-        counts = dict(sorted((+self._classes).items()))
+        classes = dict(sorted((+self.classes).items()))
         return replace(
-            piece, line_counts=dict(sorted((+lines).items())), counts=counts, coverage=coverage
+            piece, line_counts=dict(sorted((+lines).items())), counts=classes, coverage=coverage
         )
 
     def doubts(self, measured: Piece) -> list[str]:
@@ -114,53 +168,12 @@ class _Findings:
             if reason not in ("inspected", "idle")
         ]
         doubts += sorted(self._unmeasured)
+        doubts += [sentence("interrupted")] * (len(measured.stretches) > 1)
         if not doubts and "inspected" not in lines:
             doubts.append("no line was inspected")
-        return [*doubts, *measured.doubts]
+        return [*doubts, *map(sentence, measured.doubts)]
 
-
-class _Tally:
-    """The defects that one rule counts. A defect seen twice counts once, if either view fits."""
-
-    def __init__(self, rule: Rule, number: int) -> None:
-        self._rule, self._name = rule, rule.name or f"rule {number}"
-        self._places: dict[int, float] = {}
-
-    def add(self, defect: Defect, piece: Piece) -> None:
-        rule = self._rule
-        is_placed = rule.per_m or rule.skip_head_m or rule.skip_tail_m
-        ends = from_head_m(piece, defect) if is_placed else None
-        if _fits(rule, defect) and _in_body(rule, ends, piece.length_m):
-            self._places[hash(defect.same_as or defect.id)] = ends[0] if ends else math.nan
-
-    @property
-    def breach(self) -> str | None:
-        rule, count, where = self._rule, len(self._places), ""
-        places = np.sort(np.fromiter(self._places.values(), float))
-        if rule.per_m and count and not np.isnan(places).any():
-            count = int((np.searchsorted(places, places + rule.per_m) - np.arange(count)).max())
-            where = f" within {rule.per_m:g} m"
-        if count <= rule.max_count:
-            return None
-        return f"{self._name}: {count:,} found{where}, {rule.max_count:,} allowed"
-
-
-def _fits(rule: Rule, defect: Defect) -> bool:
-    length, width = defect.size_mm or (math.inf, math.inf)
-    across, zone = defect.across_mm, rule.across_mm
-    return (
-        (not rule.classes or defect.final_label in rule.classes)
-        and (defect.score >= rule.min_score or defect.review is not None)
-        and (rule.within_edge_mm is None or (defect.from_edge_mm or 0) <= rule.within_edge_mm)
-        and max(length, width) >= rule.min_size_mm
-        and length * width >= rule.min_area_mm2
-        and (not across or not zone or (across[0] < zone[1] and zone[0] < across[1]))
-    )
-
-
-def _in_body(rule: Rule, ends: tuple[float, float] | None, length_m: float | None) -> bool:
-    if ends is None or length_m is None:
-        return True
-    in_head = rule.skip_head_m and 0 <= ends[0] <= ends[1] <= rule.skip_head_m
-    in_tail = rule.skip_tail_m and ends[0] >= length_m - rule.skip_tail_m
-    return not (in_head or in_tail)
+    def _stands(self, mark: Periodic) -> bool:
+        if not mark.found_by:  # Store format 1 did not say, so any of its class may be its own.
+            return mark.label in self._machine_classes
+        return not self._standing.isdisjoint([mark.id, *mark.found_by])

@@ -1,144 +1,162 @@
-"""Enter events and their revisions, and keep every piece's verdict true to them."""
+"""The latest state of every event and piece: the history, under what it has yet to be given.
 
-from collections.abc import Mapping, Sequence
+Revisions are numbered here. A read that fails gives what is known without it, and leaves every
+open piece in doubt, since inspection must go on while the store is failing.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import cast
 
 from msgspec.structs import replace
 
-from linescan.core.events import Defect, Event, Piece, Review, event_id
-from linescan.core.rolls import Roll
-from linescan.core.route import Mileposts, Route
-from linescan.pieces import stretches as extent
-from linescan.pieces.chainage import chainage_m
-from linescan.pieces.grading import graded
-from linescan.pieces.pending import Journal, withheld
-from linescan.store.query import Query
+from linescan.core.errors import StoreError
+from linescan.core.events import Defect, Event, Piece
+from linescan.core.geometry import Span
+from linescan.pieces.history import Changes, EventPage, History, Leg, LegKind, StreamKey
+from linescan.pieces.stretches import key_of, stretch_of
 
-PRUNED = "retention has dropped some of its events"
-HELD_BEFORE = "it was held before that"
+MAX_WAITING = 50_000  # Of each kind of record, while the store fails.
+MAX_WAITING_PICTURE_BYTES = 32 << 20
 
 
 class Ledger:
-    def __init__(self, journal: Journal) -> None:
-        self.journal = journal
-        self.rolls: Sequence[Roll] = ()
-        self.mileposts: Mapping[str | None, Mileposts] = {}  # By piece. None is for any other.
-        self.running: dict[str, str | None] = {}  # The name of each camera's open piece.
-        self._open: dict[str, Event] = {}  # The last revision of each event that will have more.
+    def __init__(self, history: History) -> None:
+        self.history, self.changes = history, Changes()
+        self.running: dict[str, Piece] = {}  # Each camera's open piece.
+        self.unjudged = {piece.id: piece for piece in history.unjudged()}
+        self.failed_read: StoreError | None = None
+        self._uncommitted: dict[str, Event] = {}
+        self._growing: dict[str, Event] = {}  # Open events, which the pipeline will report again.
 
-    def close_abandoned(self) -> None:
-        """A crash leaves events open, and nothing will add to them now."""
-        for event in list(self.journal.store.events(Query(state="open"))):
-            self.revise(replace(event, state="closed"))
+    def continued[Kind: Event](self, event: Kind) -> Kind:
+        """An event from the pipeline, with what was added here to its last revision."""
+        if (last := self._growing.get(event.id)) is None:
+            return event
+        if isinstance(event, Defect) and isinstance(last, Defect):
+            kept = replace(event, review=last.review, location=last.location)
+            event = cast(Kind, kept)
+        return replace(event, revision=last.revision + 1)
 
-    def tell(self, event: Event) -> None:
-        """Enter what the pipeline says, keeping what was added here to its earlier revisions."""
-        if told := self._open.get(event.id):
-            event = replace(event, revision=told.revision + 1, piece=told.piece)
-            if isinstance(event, Defect) and isinstance(told, Defect):
-                kept = ("review", "from_head_m", "track", "chainage_m", "location")
-                event = replace(event, **{name: getattr(told, name) for name in kept})
-        self._enter(event)
+    def enter(self, event: Event) -> None:
+        self.changes.events.append(event)
+        self._uncommitted[event.id] = event
+        self.note_stored([event])
 
-    def revise(self, event: Event) -> None:
-        self._enter(replace(event, revision=event.revision + 1))
+    def revise[Kind: Event](self, event: Kind) -> Kind:
+        self.enter(revised := next_revision(event))
+        return revised
 
-    def relabel(self, piece: Piece) -> None:
-        """Revise the events that begin in a piece whose name, head or route has changed."""
-        for event in list(self.journal.events_of(piece)):
-            stretch = extent.stretch_of(piece, event)
-            begins_here = stretch and stretch.lines.start <= event.lines.start
-            if begins_here and (relabelled := labelled(event, piece)) != event:
-                self.revise(relabelled)
+    def note_stored(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._growing.pop(event.id, None)
+            if event.state == "open":
+                self._growing[event.id] = event
 
-    def review(self, reviews: Mapping[str, Review | None]) -> list[Defect]:
-        """Set or take back the reviews of some defects, and judge their pieces again."""
-        defects = [e for e in map(self.journal.event, reviews) if isinstance(e, Defect)]
-        for defect in defects:
-            self.revise(replace(defect, review=reviews[defect.id]))
-        for camera, name in {(defect.camera, defect.piece) for defect in defects}:
-            for piece in list(self.journal.pieces(Query(camera=camera, piece=name))):
-                if any(d.camera == camera and extent.stretch_of(piece, d) for d in defects):
-                    self.grade(piece)
-        return defects
+    def add_leg(self, key: StreamKey, leg: Leg) -> None:
+        self.changes.legs[key, leg.kind, leg.lines.start] = leg
 
-    def grade(self, piece: Piece) -> Piece | None:
-        """Tell of a finished piece and its partners. The space between pieces needs no event."""
-        failures, first, piece = self.journal.failures, piece.stretches[0], self._named(piece)
-        if self.journal.is_pruned(piece):
-            was_held = piece.verdict == "hold"
-            doubts = [*piece.doubts, PRUNED, *[HELD_BEFORE] * was_held]
-            piece = replace(piece, doubts=tuple(dict.fromkeys(doubts)))
-        views = self._views(replace(piece, state="closed", lines=first.lines))
-        pieces = graded([(view, self.journal.events_of(view)) for view in views])
-        if self.journal.failures > failures:
-            pieces = list(map(withheld, pieces))
-        own, told = pieces[0], self.journal.event(piece.id)
-        is_nothing = own.line_counts.keys() <= {"idle", "no_surface"} and not own.counts
-        if own.piece is None and is_nothing and not told:
-            return None
-        self._enter(replace(own, revision=told.revision + 1 if told else 0))
-        for partner in pieces[1:]:
-            self.revise(partner)
-        return own
+    def committed(self) -> None:
+        self.changes, self._uncommitted = Changes(), {}
 
-    def with_mileposts(self, route: Route, piece: str | None) -> Route:
-        known = self.mileposts.get(piece) or self.mileposts.get(None)
-        return replace(route, mileposts=known) if known and not route.mileposts else route
+    def rewrite_waiting_pieces(self, rewritten: Callable[[Piece], Piece]) -> None:
+        for index, event in enumerate(self.changes.events):
+            if isinstance(event, Piece):
+                self.changes.events[index] = self._uncommitted[event.id] = rewritten(event)
 
-    def _named(self, piece: Piece) -> Piece:
-        """A piece whose start was moved keeps its id, which one that starts there must not take."""
-        named = identified(piece)
-        if not piece.id and self.journal.event(named.id):
-            return replace(named, id=event_id(named.id, piece.stretches[0].lines.stop))
-        return named
+    def shed(self) -> int:
+        """Bound what waits for a failing store, and say how many events were given up."""
+        changes = self.changes
+        excess = sum(map(len, changes.pictures.values())) - MAX_WAITING_PICTURE_BYTES
+        while excess > 0:
+            excess -= len(changes.pictures.popitem()[1])
+        for records in (changes.progress, changes.legs, changes.unjudged):
+            while len(records) > MAX_WAITING:
+                records.popitem()
+        del changes.fixes[MAX_WAITING:]
+        if given_up := len(changes.events[MAX_WAITING:]):
+            del changes.events[MAX_WAITING:]
+            self._uncommitted = {event.id: event for event in changes.events}
+        return given_up
 
-    def _views(self, piece: Piece) -> list[Piece]:
-        """The piece as each camera of its group has finished it, this camera's first."""
-        views = [piece]
-        for camera in piece.setup.partners:
-            if camera not in piece.partners and self.running.get(camera, "") == piece.piece:
-                continue  # It is still at this piece, so one that it has finished is earlier.
-            named = self.journal.pieces(Query(camera=camera, piece=piece.piece, limit=16))
-            free = [
-                other
-                for other in named
-                if other.piece == piece.piece
-                and other.partners.get(piece.camera, piece.id) == piece.id
-            ]
-            views += sorted(free, key=lambda other: piece.camera not in other.partners)[:1]
-        ids = {view.camera: view.id for view in views}
-        return [
-            replace(view, partners={name: ids[name] for name in ids if name != view.camera})
-            for view in views
+    def is_waiting(self, event_id: str) -> bool:
+        return event_id in self._uncommitted
+
+    def event(self, event_id: str) -> Event | None:
+        known = self._uncommitted.get(event_id)
+        return known or self.read(lambda: self.history.event(event_id), None)
+
+    def piece(self, piece_id: str) -> Piece | None:
+        piece = self._unstored_pieces().get(piece_id) or self.event(piece_id)
+        return piece if isinstance(piece, Piece) else None
+
+    def page(self, key: StreamKey, lines: Span, after: int) -> EventPage:
+        try:
+            stored, through, is_whole = self.history.page(key, lines, after)
+        except StoreError:
+            stored, through, is_whole = [], None, False
+        events = [event for event in stored if event.id not in self._uncommitted] + [
+            event
+            for event in self._uncommitted.values()
+            if after < event.lines.stop <= (event.lines.stop if through is None else through)
+            and event.lines.start < lines.stop
+            and not isinstance(event, Piece)
+            and key_of(event.camera, event) == key
         ]
+        return EventPage(events, through, is_whole)
 
-    def _enter(self, event: Event) -> None:
-        self._open.pop(event.id, None)
-        if event.state == "open":
-            self._open[event.id] = event
-        self.journal.add(event)
+    def pieces_at(self, camera: str, stream: str, lines: Span) -> list[Piece]:
+        """The open piece among them, and the latest first."""
+
+        def has_lines(piece: Piece) -> bool:
+            return any(s.stream == stream and s.lines.overlaps(lines) for s in piece.stretches)
+
+        stored: list[Piece]
+        stored = self.read(lambda: self.history.pieces_at(camera, stream, lines), [])
+        return self._current(camera, stored, has_lines)
+
+    def pieces_under(self, event: Event) -> list[Piece]:
+        """In order of their lines."""
+        start, stop = event.lines
+        near = self.pieces_at(event.camera, event.stream, Span(start, max(stop, start + 1)))
+        firsts = {each.id: part.lines for each in near if (part := stretch_of(each, event))}
+        return sorted(
+            (each for each in near if each.id in firsts), key=lambda each: firsts[each.id]
+        )
+
+    def pieces_named(self, camera: str, name: str | None) -> list[Piece]:
+        """The open piece among them, and the latest first."""
+        stored: list[Piece]
+        stored = self.read(lambda: self.history.pieces_named(camera, name), [])
+        return self._current(camera, stored, lambda piece: piece.piece == name)
+
+    def legs(self, key: StreamKey, lines: Span, *kinds: LegKind) -> list[Leg]:
+        """In order. There are at least those that touch the lines, and their neighbours."""
+        stored: list[list[Leg]]
+        stored = self.read(lambda: [self.history.legs(key, kind, lines) for kind in kinds], [])
+        legs = {(key, leg.kind, leg.lines.start): leg for each in stored for leg in each}
+        legs |= self.changes.legs
+        found = (leg for (of, kind, _), leg in legs.items() if of == key and kind in kinds)
+        return sorted(found, key=lambda leg: leg.lines)
+
+    def read[Answer](self, ask: Callable[[], Answer], otherwise: Answer) -> Answer:
+        try:
+            return ask()
+        except StoreError as error:
+            self.failed_read = error
+            return otherwise
+
+    def _unstored_pieces(self) -> dict[str, Piece]:
+        waiting = {key: each for key, each in self._uncommitted.items() if isinstance(each, Piece)}
+        return waiting | self.unjudged | {piece.id: piece for piece in self.running.values()}
+
+    def _current(
+        self, camera: str, stored: list[Piece], fits: Callable[[Piece], bool]
+    ) -> list[Piece]:
+        unstored = self._unstored_pieces()
+        older = [unstored.pop(piece.id, piece) for piece in stored]
+        pieces = [*reversed(unstored.values()), *older]
+        return [piece for piece in pieces if piece.camera == camera and fits(piece)]
 
 
-def identified(piece: Piece) -> Piece:
-    first = piece.stretches[0]
-    derived = event_id(piece.camera, first.stream, first.restart, "piece", first.lines.start)
-    return replace(piece, id=piece.id or derived, stream=first.stream, restart=first.restart)
-
-
-def labelled(event: Event, piece: Piece) -> Event:
-    """Give an event its piece's name and, if it is a defect, its place on that piece."""
-    if not isinstance(event, Defect):
-        return replace(event, piece=piece.piece)
-    route, head = piece.setup.route, extent.head_mm(piece.stretches)
-    along, ends = extent.along_piece_mm(piece, event), extent.from_head_m(piece, event)
-    chainage = None
-    if route and along and head is not None:
-        chainage = round(min(chainage_m(route, end, head) for end in along), 3)
-    return replace(
-        event,
-        piece=piece.piece,
-        side=piece.setup.side,
-        from_head_m=ends and round(ends[0], 4),
-        track=route and route.track,
-        chainage_m=chainage,
-    )
+def next_revision[Kind: Event](event: Kind) -> Kind:
+    return replace(event, revision=event.revision + 1, seq=None)

@@ -21,12 +21,12 @@ class Locator:
         self._along_mm: float | None = None
         self._time_ns: int | None = None
 
-    def follow(self, run: Accounted) -> None:
-        along = run.ends_mm[0] if run.ends_mm else self._along_mm
+    def add_lines(self, lines: Accounted) -> None:
+        along = lines.ends_mm[0] if lines.ends_mm else self._along_mm
         # A frame may be reported in parts, and only the first lies at the frame's time.
-        if along is not None and run.time_ns is not None and run.time_ns != self._time_ns:
-            self._trace.add_odometer(run.time_ns, along)
-        self._along_mm, self._time_ns = run.ends_mm[1] if run.ends_mm else along, run.time_ns
+        if along is not None and lines.time_ns is not None and lines.time_ns != self._time_ns:
+            self._trace.add_odometer(lines.time_ns, along)
+        self._along_mm, self._time_ns = lines.ends_mm[1] if lines.ends_mm else along, lines.time_ns
 
     def located(self, defect: Defect) -> Defect:
         if defect.time is None or defect.revision:
@@ -46,6 +46,6 @@ class Locator:
             if not is_final:
                 return
             self._waiting.popleft()
-            defect = self._ledger.journal.event(event_id)
+            defect = self._ledger.event(event_id)
             if isinstance(defect, Defect) and defect.location != location:
                 self._ledger.revise(replace(defect, location=location))

@@ -1,4 +1,4 @@
-"""Tell when a defect is seen again: by a neighbouring camera, or after rolling back."""
+"""Find when a defect is seen again: by a neighbouring camera, or after rolling back."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ CANDIDATES = 16  # The latest at one place, where piece after piece may have had
 # Positions come round again with every piece or restart, so a neighbour's must be recent.
 REMEMBERED_SECONDS = 30.0
 
-_RUN = ("stream", "restart", "piece")
+_PASSAGE = ("stream", "restart", "piece")
 
 
 class Sightings:
@@ -73,8 +73,8 @@ class Sightings:
 
 def _passed_again(later: Defect, earlier: Defect) -> bool:
     """Whether more lines lie between the two than their positions can account for."""
-    same_run = all(getattr(later, key) == getattr(earlier, key) for key in _RUN)
-    if not same_run or later.along_mm is None or earlier.along_mm is None:
+    same_passage = all(getattr(later, key) == getattr(earlier, key) for key in _PASSAGE)
+    if not same_passage or later.along_mm is None or earlier.along_mm is None:
         return False
     pitch = (later.along_mm[1] - later.along_mm[0]) / later.lines.length
     apart = max(later.along_mm[0] - earlier.along_mm[1], earlier.along_mm[0] - later.along_mm[1])

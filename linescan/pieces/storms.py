@@ -22,10 +22,10 @@ class StormLimiter:
         self._allowance = BURST * LINES_PER_DEFECT
         self._line = 0
         self._storm: Storm | None = None
-        self._told = 0
+        self._reported = 0
 
     def admit(self, defect: Defect) -> list[Event]:
-        """Give the defect, or whatever is to be said of the storm that took it."""
+        """Give the defect, or whatever is to be reported of the storm that took it."""
         if defect.revision or defect.state == "open":  # A long defect is worth its events.
             return [defect]
         line, storm = defect.lines.stop, self._storm
@@ -40,13 +40,13 @@ class StormLimiter:
             self._allowance -= LINES_PER_DEFECT
             return [*events, defect]
         self._storm = storm = _including(self._storm, defect)
-        if sum(storm.counts.values()) >= 2 * self._told:
-            self._told = sum(storm.counts.values())
+        if sum(storm.counts.values()) >= 2 * self._reported:
+            self._reported = sum(storm.counts.values())
             events.append(storm)
         return events
 
     def finish(self) -> list[Storm]:
-        storm, self._storm, self._told = self._storm, None, 0
+        storm, self._storm, self._reported = self._storm, None, 0
         return [replace(storm, state="closed")] if storm else []
 
 

@@ -1,4 +1,4 @@
-"""Where a piece lies: grow it line by line, cut it in two, and place an event on it."""
+"""Where a piece lies: grow it line by line, cut it in two, and join two parts."""
 
 from collections.abc import Sequence
 
@@ -7,75 +7,74 @@ from msgspec.structs import replace
 from linescan.core.events import Event, Piece
 from linescan.core.geometry import Span
 from linescan.core.piece import Stretch
+from linescan.pieces.history import Leg, StreamKey
+from linescan.pieces.positions import known_legs, reach_mm, visited_mm
 from linescan.pipeline.report import Accounted
 
 Stretches = tuple[Stretch, ...]
 
 
-def extended(stretches: Stretches, run: Accounted) -> Stretches:
-    """Lines at rest may be reported before lines that were taken earlier and wait for a block."""
-    stream, restart, _ = run.origin
-    if not stretches or (stretches[-1].stream, stretches[-1].restart) != (stream, restart):
-        stretches += (Stretch(stream=stream, restart=restart, lines=run.lines),)
+def key_of(camera: str, lines: Stretch | Event) -> StreamKey:
+    return StreamKey(camera, lines.stream, lines.restart)
+
+
+def extended(stretch: Stretch, accounted: Accounted) -> Stretch:
+    lines, outcome, *_ = accounted
+    return replace(
+        stretch,
+        lines=Span(stretch.lines.start, max(stretch.lines.stop, lines.stop)),
+        resting_lines=stretch.resting_lines + lines.length * (outcome == "resting"),
+        empty_lines=stretch.empty_lines + lines.length * (outcome == "empty"),
+    )
+
+
+def reaching(stretches: Stretches, positions: Sequence[float]) -> Stretches:
+    """Take in positions that the last stretch has been at. The first that it gets is its head."""
     *earlier, last = stretches
-    ends = last.ends_mm
-    if run.ends_mm and ends is None:
-        before = next((each for each in reversed(earlier) if each.ends_mm), None)
-        reached = before.ends_mm[1] + before.shift_mm if before and before.ends_mm else None
-        if reached is not None and run.ends_mm[0] < reached:
-            last = replace(last, shift_mm=reached - run.ends_mm[0])
-        ends = run.ends_mm
-    elif run.ends_mm and ends:
-        first = ends[0]  # Rolling back does not shorten a piece.
-        ends = first, max(ends[1], run.ends_mm[1], key=lambda end: abs(end - first))
-    if run.kind == "empty":
-        last = replace(last, empty=_with(last.empty, run.lines))
-    elif run.kind != "moving":
-        last = replace(last, idle=_with(last.idle, run.lines))
-    lines = Span(min(last.lines.start, run.lines.start), max(last.lines.stop, run.lines.stop))
-    return *earlier, replace(last, lines=lines, ends_mm=ends)
+    head, tail = head_mm(earlier), tail_mm(earlier)
+    if last.ends_mm is None and head is not None and tail is not None:
+        is_set_back = positions[0] < tail if tail >= head else positions[0] > tail
+        last = replace(last, shift_mm=tail - positions[0] if is_set_back else 0)
+    return *earlier, replace(last, ends_mm=reach_mm([*(last.ends_mm or ()), *positions]))
 
 
-def split(
-    stretches: Stretches, stream: str, line: int, position_mm: float | None
-) -> tuple[Stretches, Stretches] | None:
-    """Give what lies before a line, and the rest. None means that the line is not in them."""
-    for index, whole in reversed(list(enumerate(stretches))):
-        start, stop = whole.lines
-        if whole.stream == stream and start <= line < stop:
-            head, tail = _clipped(whole, start, line), _clipped(whole, line, stop)
-            if whole.ends_mm:
-                if position_mm is None:
-                    position_mm = Span(0, line - start).share_of(whole.ends_mm, stop - start)[1]
-                head = replace(head, ends_mm=(whole.ends_mm[0], position_mm))
-                tail = replace(tail, ends_mm=(position_mm, whole.ends_mm[1]))
-            before = (*stretches[:index], head) if line > start else stretches[:index]
-            return before, (tail, *stretches[index + 1 :])
-    return None
+def split(whole: Stretch, line: int, legs: Sequence[Leg]) -> tuple[Stretch, Stretch]:
+    """What lies before a line, and the rest. `legs` are of every kind."""
+    travel = known_legs([leg for leg in legs if leg.kind == "travel"], whole)
+    before, after = Span(whole.lines.start, line), Span(line, whole.lines.stop)
+    resting, empty = (
+        min(total, sum(leg.lines.clipped(*before).length for leg in legs if leg.kind == kind))
+        for kind, total in (("resting", whole.resting_lines), ("empty", whole.empty_lines))
+    )
+    head = replace(whole, lines=before, resting_lines=resting, empty_lines=empty)
+    resting, empty = whole.resting_lines - resting, whole.empty_lines - empty
+    tail = replace(whole, lines=after, resting_lines=resting, empty_lines=empty)
+    return _measured(head, travel), _measured(tail, travel)
 
 
-def joined(head: Stretches, tail: Stretches) -> Stretches | None:
-    """None unless the second begins at the very line where the first ends."""
+def joined(head: Stretches, tail: Stretches, travel: Sequence[Leg]) -> Stretches:
+    """The second begins at the line where the first ends."""
     one, other = head[-1], tail[0]
-    if (one.stream, one.restart, one.lines.stop) != (
-        other.stream,
-        other.restart,
-        other.lines.start,
-    ):
-        return None
-    ends = one.ends_mm and other.ends_mm and (one.ends_mm[0], other.ends_mm[1])
+    ends = [end for each in (one, other) for end in each.ends_mm or ()]
     middle = replace(
         one,
         lines=Span(one.lines.start, other.lines.stop),
-        idle=one.idle + other.idle,
-        empty=one.empty + other.empty,
-        ends_mm=ends or one.ends_mm or other.ends_mm,
+        resting_lines=one.resting_lines + other.resting_lines,
+        empty_lines=one.empty_lines + other.empty_lines,
+        ends_mm=reach_mm(ends) if ends else None,
     )
-    return *head[:-1], middle, *tail[1:]
+    shift = one.shift_mm - other.shift_mm
+    later = (replace(each, shift_mm=each.shift_mm + shift) for each in tail[1:])
+    return *head[:-1], _measured(middle, known_legs(travel, middle)), *later
+
+
+def meet(head: Stretches, tail: Stretches) -> bool:
+    one, other = head[-1], tail[0]
+    return key_of("", one) == key_of("", other) and one.lines.stop == other.lines.start
 
 
 def stretch_of(piece: Piece, event: Event) -> Stretch | None:
-    """The stretch that the event touches."""
+    """The stretch that the event touches. One with no lines lies at the start of the next."""
     start, stop = event.lines
     for stretch in piece.stretches:
         in_stream = (stretch.stream, stretch.restart) == (event.stream, event.restart)
@@ -92,32 +91,7 @@ def tail_mm(stretches: Sequence[Stretch]) -> float | None:
     return next((each.ends_mm[1] + each.shift_mm for each in stretches[::-1] if each.ends_mm), None)
 
 
-def along_piece_mm(piece: Piece, event: Event) -> tuple[float, float] | None:
-    """The event's millimetres, carried on across restarts as the piece's are."""
-    if event.along_mm is None or (stretch := stretch_of(piece, event)) is None:
-        return None
-    return event.along_mm[0] + stretch.shift_mm, event.along_mm[1] + stretch.shift_mm
-
-
-def from_head_m(piece: Piece, event: Event) -> tuple[float, float] | None:
-    """The event's nearer and farther end, in the direction that the piece has gone."""
-    along = along_piece_mm(piece, event)
-    head, tail = head_mm(piece.stretches), tail_mm(piece.stretches)
-    if along is None or head is None or tail is None:
-        return None
-    near, far = sorted((end - head if tail >= head else head - end) / 1000 for end in along)
-    return near, far
-
-
-def _with(spans: tuple[Span, ...], new: Span) -> tuple[Span, ...]:
-    if spans and spans[-1].stop == new.start:
-        return *spans[:-1], Span(spans[-1].start, new.stop)
-    return *spans, new
-
-
-def _clipped(stretch: Stretch, start: int, stop: int) -> Stretch:
-    def inside(spans: tuple[Span, ...]) -> tuple[Span, ...]:
-        return tuple(part for span in spans if (part := span.clipped(start, stop)).length)
-
-    lines = Span(start, stop)
-    return replace(stretch, lines=lines, idle=inside(stretch.idle), empty=inside(stretch.empty))
+def _measured(stretch: Stretch, travel: Sequence[Leg]) -> Stretch:
+    if not travel:
+        return stretch
+    return replace(stretch, ends_mm=reach_mm(visited_mm(travel, stretch.lines)))

@@ -1,144 +1,194 @@
-"""Keep one camera's books: which piece is open, and which piece each event belongs to."""
+"""Decide where one camera's pieces begin and end, and what is in doubt about them."""
 
-from collections import deque
+import logging
 
-import numpy as np
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from linescan.core.events import SCHEMA, Defect, Event, Piece
-from linescan.core.frame import Bytes
-from linescan.core.piece import Setup
+from linescan.core.events import SCHEMA, Piece
+from linescan.core.geometry import Span
+from linescan.core.notice import Notice
+from linescan.core.piece import Doubt, Stretch
 from linescan.core.progress import Progress
+from linescan.core.tables import Tables
 from linescan.core.times import timestamp
-from linescan.pieces import stretches as extent
-from linescan.pieces.amendments import Amendments
-from linescan.pieces.grading import CUT_SHORT, INTERRUPTED, LOST_BEFORE
-from linescan.pieces.ledger import Ledger, labelled
-from linescan.pieces.locator import Locator
-from linescan.pieces.pending import STORE_FAILED
-from linescan.pieces.periodic.finder import PeriodicMarks
-from linescan.pieces.sightings import Sightings
-from linescan.pieces.storms import StormLimiter
-from linescan.pipeline.report import Accounted, Ending, Report
-from linescan.store.store import OpenPiece
+from linescan.pieces import stretches
+from linescan.pieces.amendments import (
+    amended,
+    anew,
+    parts_of,
+    scored_by,
+    with_boundary,
+    with_stretches,
+)
+from linescan.pieces.doubts import cleared, doubted
+from linescan.pieces.history import Leg, SavedPiece, StreamKey
+from linescan.pieces.judge import Judge
+from linescan.pieces.ledger import Ledger
+from linescan.pieces.positions import Odometer, position_mm
+from linescan.pipeline.report import Accounted, Amendment, Start, Travel
+from linescan.pipeline.stitch.stitcher import Origin
 
-# An endless stream is judged in parts, or that would take ever longer.
-MAX_UNNAMED_EVENTS = 100_000
-REMEMBERED_POSITIONS = 16_384  # For placing a boundary that is told late.
+MAX_STRETCHES = 64  # After this many restarts of its sender, a piece is judged in parts.
+
+log = logging.getLogger(__name__)
 
 
-class Clerk:
-    def __init__(
-        self,
-        camera: str,
-        ledger: Ledger,
-        sightings: Sightings | None = None,
-        locator: Locator | None = None,
-    ) -> None:
-        self._camera, self._ledger, self._journal = camera, ledger, ledger.journal
-        self._sightings, self.locator = sightings or Sightings(), locator
-        self.piece: Piece | None = None
-        self._header_name: str | None = None  # What the frames call the open piece.
-        self.amendments = Amendments(camera, self, ledger)
-        self._storms, self._marks = StormLimiter(), PeriodicMarks(ledger.rolls)
-        self._positions: deque[tuple[int, float]] = deque(maxlen=REMEMBERED_POSITIONS)
-        self._failures = self._events = 0
-        self._inherited: tuple[str, ...] = ()  # Doubts for the next piece.
-        self._suspended = self._journal.store.open_piece(camera)
+class PieceTracker:
+    def __init__(self, camera: str, ledger: Ledger, judge: Judge) -> None:
+        self._camera, self._ledger, self._judge = camera, ledger, judge
+        self._origin: Origin | None = None  # Of the open piece's latest lines.
+        self._upcoming: Notice | None = None  # Of a piece that has had no line yet.
+        self._inherited: tuple[Doubt, ...] = ()  # By the next piece.
+        self._is_in_loss = False
+        self._odometer: tuple[StreamKey, Odometer] | None = None
+        self._idle: tuple[StreamKey, Leg] | None = None
+        self._suspended = ledger.read(lambda: ledger.history.saved_piece(camera), None)
+        may_have_lost = ledger.read(lambda: ledger.history.may_have_lost_open_piece(camera), True)
+        if may_have_lost or ledger.failed_read:
+            self._inherited, ledger.failed_read = ("store_failed",), None
         if self._suspended and self._suspended.piece.state == "open":  # There was a crash.
-            self._header_name, self.piece = self._suspended
+            header, piece = self._suspended
+            piece = with_stretches(piece, piece.stretches)
+            self._origin = Origin(piece.stream, piece.restart, header)
+            self.put(piece, moved=True)
             self.suspend()
 
-    def take(self, report: Report, now: float = 0) -> None:
-        """Afterwards the report knows its second sightings, and has only the pictures to keep."""
-        if report.setup:
-            for run in report.runs:
-                self._extend(run, report.setup)
-        report.events = [self._enter(event, report.pictures, now) for event in report.events]
-        if report.progress:
-            self._journal.changes.marks[self._camera, report.progress.stream] = report.progress
-        if report.ending:
-            self._end(report.ending)
-        if report.notice:
-            self.amendments.heed(report.notice)
-        self._events += len(report.events)
-        if self._events > MAX_UNNAMED_EVENTS and report.progress:
-            self._turn_over(report.progress)
-        if self.piece:
-            self._save(self.piece)
-            self._ledger.running[self._camera] = self.piece.piece
+    @property
+    def open(self) -> Piece | None:
+        return self._ledger.running.get(self._camera)
+
+    def put(self, piece: Piece, *, moved: bool = False) -> None:
+        """Take a new state of the open piece, or of one that has ended."""
+        ledger = self._ledger
+        if piece.state == "open":
+            header = self._origin.piece if self._origin else None
+            ledger.running[self._camera] = piece
+            ledger.changes.open_pieces[self._camera] = SavedPiece(header, piece)
+        elif self.open and self.open.id == piece.id:
+            del ledger.running[self._camera]
+            ledger.changes.open_pieces[self._camera] = None
+        if moved or piece.state != "open":
+            self._judge.ask(piece, moved=moved)
+
+    def change_origin(self, origin: Origin) -> None:
+        piece, before = self.open, self._origin
+        if piece is None or before is None:
+            return
+        if origin.piece != before.piece and origin.shares_stream_with(before):
+            self._inherited = ("lost_before",) if self._is_in_loss else ()
+            self.close()
+        elif origin.piece != before.piece or piece.piece is None:
+            self.close("cut_short")
+        elif len(piece.stretches) >= MAX_STRETCHES:
+            self.close("cut_short")
+            self._upcoming = Notice(piece=piece.piece, route=piece.setup.route)
+            self._inherited = ("interrupted",)
+        else:
+            self._place_loss()
+
+    def start(self, start: Start, tables: Tables) -> None:
+        origin, line, setup = start
+        self._origin = origin
+        piece = self.open or self._resumed(origin) or self._opened(start, tables)
+        last = piece.stretches[-1]
+        if (last.stream, last.restart) != (origin.stream, origin.restart) or line > last.lines.stop:
+            further = Stretch(stream=origin.stream, restart=origin.restart, lines=Span(line, line))
+            piece = replace(piece, stretches=(*piece.stretches, further))
+        if setup.recipe != piece.setup.recipe:
+            piece = scored_by(piece, setup)
+        models = tuple(dict.fromkeys([*piece.setup.models, *setup.models]))
+        self.put(replace(piece, setup=replace(piece.setup, models=models)))
+
+    def add_travel(self, travel: Travel) -> None:
+        key = StreamKey(self._camera, travel.origin.stream, travel.origin.restart)
+        if self._odometer is None or self._odometer[0] != key:
+            self._odometer = key, Odometer()
+        self._ledger.add_leg(key, self._odometer[1].add(travel.lines, travel.ends_mm))
+
+    def add_lines(self, accounted: list[Accounted]) -> None:
+        if (piece := self.open) is None or not accounted:
+            return
+        *earlier, last = piece.stretches
+        positions: list[float] = []
+        for each in accounted:
+            last = stretches.extended(last, each)
+            positions += each.ends_mm or ()
+            if each.outcome == "resting" or each.outcome == "empty":
+                self._add_idle(stretches.key_of(self._camera, last), Leg(each.outcome, each.lines))
+        if positions and last.ends_mm is None:
+            positions[:0] = self._positions(last, last.lines.start)
+        parts = stretches.reaching((*earlier, last), positions) if positions else (*earlier, last)
+        newest = accounted[-1]
+        self._is_in_loss = newest.outcome in ("lost", "unpaired")
+        if newest.lines.stop == last.lines.stop:
+            piece = replace(piece, end_time=timestamp(newest.last_ns or newest.time_ns))
+        if piece.time is None:
+            piece = replace(piece, time=timestamp(accounted[0].time_ns))
+        self.put(with_stretches(piece, parts))
+
+    def begin(self, notice: Notice) -> None:
+        """A notice may come twice."""
+        if not (self.open and self.open.piece == notice.piece):
+            self.close()
+            self._upcoming = notice
+
+    def amend(self, amendment: Amendment, tables: Tables) -> None:
+        notice, upcoming = amendment.notice, self._upcoming
+        changed: list[Piece] | None = []
+        if notice.is_boundary:
+            changed = with_boundary(self._ledger, self._camera, amendment, tables)
+        elif notice.was and upcoming and upcoming.piece == notice.was:
+            name = notice.was if notice.piece is UNSET else notice.piece
+            self._upcoming = replace(notice, piece=name, route=notice.route or upcoming.route)
+        elif notice.was:
+            named = self._ledger.pieces_named(self._camera, notice.was)[:1]
+            renamed = [amended(piece, amendment, tables) for piece in named]
+            changed = [piece for piece in renamed if piece not in named] if named else None
+        elif notice.route and self.open:
+            routed = amendment._replace(notice=replace(notice, recipe=None))
+            changed = [amended(self.open, routed, tables)]
+        elif notice.route:
+            self._upcoming = replace(upcoming or notice, route=notice.route)
+        if changed is None:
+            where = f"at line {notice.line} of stream {notice.stream!r}"
+            what = f"{notice.was!r} to correct" if notice.was else where
+            log.warning("camera %s has no piece %s", self._camera, what)
+        for piece in changed or ():
+            self.put(piece, moved=True)
+
+    def judge_so_far(self, progress: Progress) -> None:
+        """Finish a piece with no name, and let the rest of its lines be another."""
+        piece, line = self.open, progress.accounted - 1  # The rest must have a line in it.
+        if piece and piece.piece is None and piece.lines.start < line < piece.lines.stop:
+            head, tail = parts_of(self._ledger, piece, progress.stream, line)
+            if head:
+                self.put(head)
+                self.put(
+                    anew(self._ledger, replace(tail, time=piece.end_time, doubts=())), moved=True
+                )
+
+    def close(self, *doubts: Doubt) -> None:
+        self._place_loss()
+        if self.open:
+            self.put(replace(doubted(self.open, *doubts), state="closed"))
 
     def suspend(self) -> None:
-        """Tell of the open piece as cut short. If its lines go on later, so does the piece."""
-        if self.piece:
-            self._doubt(CUT_SHORT)
-            if told := self.close():
-                self._suspended = OpenPiece(self._header_name, told)
-                self._save(told)
+        """Report the open piece as cut short. If its lines go on later, so does the piece."""
+        if self.open and self._origin:
+            self._suspended = SavedPiece(self._origin.piece, replace(self.open, state="closed"))
+            self.close("cut_short")
+            self._ledger.changes.open_pieces[self._camera] = self._suspended
 
-    def close(self) -> Piece | None:
-        if self._journal.failures > self._failures:
-            self._doubt(STORE_FAILED)
-        closed: list[Event] = [*self._storms.finish(), *self._marks.finish()]
-        for event in closed:
-            self._ledger.tell(event)
-        self._storms, self._marks = StormLimiter(), PeriodicMarks(self._ledger.rolls)
-        piece, self.piece, self._events = self.piece, None, 0
-        if piece is None:
-            return None
-        self._journal.changes.open_pieces[self._camera] = None
-        self._ledger.running.pop(self._camera, None)
-        return self._ledger.grade(piece)
-
-    def cut_off(self, piece: Piece, stretches: extent.Stretches) -> None:
-        """Finish the head of a piece. What ended the whole too soon did not end that."""
-        doubts = tuple(doubt for doubt in piece.doubts if doubt != CUT_SHORT)
-        head = replace(piece, stretches=stretches, doubts=doubts)
-        if piece is self.piece:
-            self.piece = head
-            self.close()
-        else:
-            self._ledger.grade(head)
-
-    def position_of(self, line: int) -> float | None:
-        if not self._positions or not self._positions[0][0] <= line:
-            return None
-        offsets = [known - line for known, _ in self._positions]  # Lines are too large for floats.
-        return float(np.interp(0, offsets, [position for _, position in self._positions]))
-
-    def _end(self, ending: Ending) -> None:
-        goes_on = ending == "restart" and self.piece and self.piece.piece is not None
-        if ending in ("restart", "abandoned"):
-            self._doubt(INTERRUPTED if goes_on else CUT_SHORT)
-        if not goes_on:
-            self.close()
-        self._inherited = (LOST_BEFORE,) if ending == "in_loss" else ()
-
-    def _extend(self, run: Accounted, setup: Setup) -> None:
-        if self.locator:
-            self.locator.follow(run)
-        piece = self.piece or self._resumed(run) or self._opened(run, setup)
-        if not {*setup.models} <= {*piece.setup.models}:
-            models = (*piece.setup.models, *setup.models)
-            piece = replace(piece, setup=replace(piece.setup, models=models))
-        stretches = extent.extended(piece.stretches, run)
-        if len(stretches) > len(piece.stretches):
-            self._positions.clear()
-        if run.ends_mm and (not self._positions or run.lines.stop > self._positions[-1][0]):
-            self._positions.append((run.lines.stop, run.ends_mm[1]))
-        end_time = max(timestamp(run.last_ns or run.time_ns) or "", piece.end_time or "") or None
-        self.piece = replace(piece, stretches=stretches, end_time=end_time)
-
-    def _opened(self, run: Accounted, setup: Setup) -> Piece:
-        stream, restart, self._header_name = run.origin
-        notice, self.amendments.upcoming = self.amendments.upcoming, None
+    def _opened(self, start: Start, tables: Tables) -> Piece:
+        (stream, restart, name), line, setup = start
+        notice, self._upcoming = self._upcoming, None
         doubts, self._inherited = self._inherited, ()
-        name, self._failures = self._header_name, self._journal.failures
         if name is None and notice:
             name = notice.piece or None
         if route := (notice and notice.route) or setup.route:
-            setup = replace(setup, route=self._ledger.with_mileposts(route, name))
-        return Piece(
+            setup = replace(setup, route=tables.with_mileposts(route, name))
+        piece = Piece(
             schema=SCHEMA,
             id="",
             revision=0,
@@ -147,70 +197,58 @@ class Clerk:
             stream=stream,
             restart=restart,
             piece=name,
-            lines=run.lines,
-            time=timestamp(run.time_ns),
+            lines=Span(line, line),
             verdict="unknown",
             reasons=(),
             coverage=0,
             line_counts={},
             counts={},
-            stretches=(),
+            stretches=(Stretch(stream=stream, restart=restart, lines=Span(line, line)),),
             setup=setup,
             doubts=doubts,
         )
+        return anew(self._ledger, piece)
 
-    def _resumed(self, run: Accounted) -> Piece | None:
+    def _resumed(self, origin: Origin) -> Piece | None:
         suspended, self._suspended = self._suspended, None
-        if (
-            suspended is None
-            or suspended.header_name != run.origin.piece
-            or self.amendments.upcoming
-        ):
+        if suspended is None or suspended.header_name != origin.piece:
             return None
-        piece = self._journal.event(suspended.piece.id)  # It may have been corrected since.
-        if not isinstance(piece, Piece):
+        last, named = (
+            suspended.piece.stretches[-1],
+            self._upcoming.piece if self._upcoming else UNSET,
+        )
+        # It may have been renamed, or cut in two, since.
+        end = Span(last.lines.stop - 1, last.lines.stop)
+        near = self._ledger.pieces_at(self._camera, last.stream, end)[:1]
+        candidates = filter(None, [self._ledger.piece(suspended.piece.id), *near])
+        cut_short = (each for each in candidates if "cut_short" in each.doubts)
+        if (piece := next(cut_short, None)) is None:
             return None
-        last = piece.stretches[-1]
-        same_stream = (last.stream, last.restart) == run.origin[:2]
-        if not same_stream and piece.piece is None:
+        is_same_stream = (last.stream, last.restart) == (origin.stream, origin.restart)
+        if named not in (UNSET, piece.piece) or (piece.piece is None and not is_same_stream):
             return None
-        doubts = tuple(doubt for doubt in piece.doubts if doubt != CUT_SHORT)
-        if not (same_stream and run.lines.start <= last.lines.stop):
-            doubts += (INTERRUPTED,)
-        self._header_name, self._failures = suspended.header_name, self._journal.failures
-        return replace(piece, state="open", doubts=doubts)
+        self._upcoming, self._inherited = None, ()
+        piece = replace(cleared(piece, "cut_short"), state="open")
+        self._judge.withdraw(piece)
+        return piece
 
-    def _enter(self, event: Event, pictures: dict[str, Bytes], now: float) -> Event:
-        if self.piece:
-            event = labelled(event, self.piece)
-        if not isinstance(event, Defect):
-            self._ledger.tell(event)
-            return event
-        event = self._sightings.relate(event, now)
-        if self.locator:
-            event = self.locator.located(event)
-        admitted = self._storms.admit(event)
-        for each in admitted:
-            self._ledger.tell(each)
-        if not admitted or admitted[-1] is not event:
-            pictures.pop(event.id, None)
-        else:
-            for mark in self._marks.push(event):
-                self._ledger.tell(mark)
-        return event
+    def _add_idle(self, key: StreamKey, leg: Leg) -> None:
+        if self._idle and self._idle[0] == key:
+            kind, lines, _ = self._idle[1]
+            if (kind, lines.stop) == (leg.kind, leg.lines.start):
+                leg = Leg(kind, Span(lines.start, leg.lines.stop))
+        self._idle = key, leg
+        self._ledger.add_leg(key, leg)
 
-    def _doubt(self, doubt: str) -> None:
-        if self.piece and doubt not in self.piece.doubts:
-            self.piece = replace(self.piece, doubts=(*self.piece.doubts, doubt))
+    def _place_loss(self) -> None:
+        """Lines that never came brought no position, and the open stretch ends among them."""
+        if self.open and self._is_in_loss:
+            parts = self.open.stretches
+            if positions := self._positions(parts[-1], *parts[-1].lines):
+                self.put(replace(self.open, stretches=stretches.reaching(parts, positions)))
+        self._is_in_loss = False
 
-    def _save(self, piece: Piece) -> None:
-        self._journal.changes.open_pieces[self._camera] = OpenPiece(self._header_name, piece)
-
-    def _turn_over(self, mark: Progress) -> None:
-        if (piece := self.piece) is None or piece.piece is not None:
-            return
-        line = mark.accounted - 1  # The rest must have a line in it.
-        parts = extent.split(piece.stretches, mark.stream, line, self.position_of(line))
-        if parts and parts[0]:
-            self.cut_off(piece, parts[0])
-            self.piece = replace(piece, stretches=parts[1], time=piece.end_time, id="", doubts=())
+    def _positions(self, stretch: Stretch, *lines: int) -> list[float]:
+        key = stretches.key_of(self._camera, stretch)
+        near = ((self._ledger.legs(key, Span(line, line), "travel"), line) for line in lines)
+        return [position_mm(legs, line) for legs, line in near if legs]

@@ -1,7 +1,6 @@
 """Account for every line, and make one gap event of each unbroken stretch that was missed."""
 
 from dataclasses import replace
-from typing import Literal
 
 from linescan.core.camera import Camera
 from linescan.core.events import SCHEMA, Gap, State, event_id
@@ -18,14 +17,12 @@ class Coverage:
         self._gap: Missing | None = None
         self._time_ns: int | None = None
         self._revision = 0  # Of the gap's next event.
-        self._told_stop = 0
+        self._reported_stop = 0
         self._reached: tuple[Origin, int] | None = None
 
-    def covered(
-        self, origin: Origin, lines: Span, outcome: Literal["inspected", "idle"], report: Report
-    ) -> None:
+    def covered(self, origin: Origin, lines: Span, report: Report) -> None:
+        """These lines were inspected, or are idle."""
         self.close_gap(report)
-        report.lines[outcome] += lines.length
         self._reached = origin, lines.stop
 
     def idled(self, origin: Origin, line: int) -> None:
@@ -46,39 +43,40 @@ class Coverage:
         else:
             self.close_gap(report)
             self._gap, self._time_ns = missing, time_ns
-            self._revision, self._told_stop = 0, missing.span.start
-        report.lines[missing.reason] += missing.span.length
+            self._revision, self._reported_stop = 0, missing.span.start
         self._reached = missing.origin, missing.span.stop
 
     def announce_gap(self, report: Report, *, quiet: bool) -> None:
-        """Tell of a gap that may yet grow: each time that it doubles, and when input stops."""
+        """Report a gap that may yet grow: each time that it doubles, and when input stops."""
         if self._gap is not None:
             start, stop = self._gap.span
-            if stop > self._told_stop and (quiet or stop - start >= 2 * (self._told_stop - start)):
-                self._tell(self._gap, "open", report)
+            if stop > self._reported_stop and (
+                quiet or stop - start >= 2 * (self._reported_stop - start)
+            ):
+                self._report(self._gap, "open", report)
 
     def close_gap(self, report: Report) -> None:
         if self._gap is not None:
-            self._tell(self._gap, "closed", report)
+            self._report(self._gap, "closed", report)
             self._gap = None
 
-    def end_piece(self, report: Report) -> None:
-        self.close_gap(report)
-        if self._reached is not None:
+    def drop_name_unless(self, piece: str | None) -> None:
+        """After a restart, the lines from here on must not take the name of a piece that ended."""
+        if self._reached is not None and self._reached[0].piece != piece:
             origin, line = self._reached
             self._reached = origin._replace(piece=None), line
 
-    def progress(self, first_untold: int | None) -> Progress | None:
+    def progress(self, first_unreported: int | None) -> Progress | None:
         """Where a gap must run from, if the process dies now."""
         if self._reached is None:
             return None
         origin, seen = self._reached
-        accounted = seen if self._gap is None else self._told_stop
-        if first_untold is not None:
-            accounted = min(accounted, first_untold)
+        accounted = seen if self._gap is None else self._reported_stop
+        if first_unreported is not None:
+            accounted = min(accounted, first_unreported)
         return Progress(origin.stream, origin.restart, accounted, seen, origin.piece)
 
-    def _tell(self, gap: Missing, state: State, report: Report) -> None:
+    def _report(self, gap: Missing, state: State, report: Report) -> None:
         camera, origin = self._camera, gap.origin
         report.events.append(
             Gap(
@@ -97,4 +95,4 @@ class Coverage:
                 length_known=gap.length_known,
             )
         )
-        self._revision, self._told_stop = self._revision + 1, gap.span.stop
+        self._revision, self._reported_stop = self._revision + 1, gap.span.stop

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
+from linescan.core.camera import Camera
 from linescan.core.frame import Times
 from linescan.core.geometry import Span
 from linescan.pipeline.stitch.stitcher import Lines
@@ -39,20 +40,17 @@ class Place(NamedTuple):
 
 
 class LinePositions:
-    def __init__(self, mm_per_line: float | None, offset_mm: float) -> None:
-        self._pitch, self._offset = mm_per_line, offset_mm
-        self._legs: list[Chunk] = []
+    def __init__(self, camera: Camera) -> None:
+        self._camera = camera
+        self._chunks: list[Chunk] = []
 
     def add(self, start: int, lines: Lines) -> None:
-        origin, step, overspeed = None, 0.0, False
-        if lines.position_mm is not None:
-            origin, stop = lines.position_mm
-            step = (stop - origin) / lines.span.length
-            overspeed = self._pitch is not None and abs(step) > OVERSPEED * self._pitch
-        elif self._pitch is not None:
-            origin, step = lines.span.start * self._pitch, self._pitch
-        origin = None if origin is None else origin + self._offset
-        leg = Chunk(
+        origin, step = None, 0.0
+        if ends := ends_mm(lines, self._camera):
+            origin, step = ends[0], (ends[1] - ends[0]) / lines.span.length
+        pitch = self._camera.mm_per_line
+        overspeed = pitch is not None and abs(step) > OVERSPEED * pitch
+        chunk = Chunk(
             start,
             lines.span,
             lines.times,
@@ -62,31 +60,39 @@ class LinePositions:
             lines.at_rest,
             lines.between_pieces,
         )
-        self._legs.append(leg)
+        self._chunks.append(chunk)
 
     def split(self, span: Span) -> Iterator[tuple[Place, Chunk]]:
-        """Locate segment lines leg by leg."""
-        for leg in self._legs[self._index(span.start) : self._index(span.stop - 1) + 1]:
-            yield _place(span.clipped(leg.start, leg.start + leg.lines.length), leg, leg), leg
+        """Locate segment lines chunk by chunk."""
+        for chunk in self._chunks[self._index(span.start) : self._index(span.stop - 1) + 1]:
+            yield (
+                _place(span.clipped(chunk.start, chunk.start + chunk.lines.length), chunk, chunk),
+                chunk,
+            )
 
     def locate(self, span: Span) -> Place:
         first, last = self._index(span.start), self._index(span.stop - 1)
-        return _place(span, self._legs[first], self._legs[last])
+        return _place(span, self._chunks[first], self._chunks[last])
 
     def forget_before(self, line: int, keep: Iterable[int]) -> None:
-        """Drop earlier legs, except those of the lines in `keep`."""
+        """Drop earlier chunks, except those of the lines in `keep`."""
         cut = self._index(line)
         kept = sorted({index for index in map(self._index, keep) if index < cut})
-        self._legs[:cut] = [self._legs[index] for index in kept]
+        self._chunks[:cut] = [self._chunks[index] for index in kept]
 
     def _index(self, line: int) -> int:
-        return max(0, bisect_right(self._legs, line, key=lambda leg: leg.start) - 1)
+        return max(0, bisect_right(self._chunks, line, key=lambda chunk: chunk.start) - 1)
 
 
-def millimetres(span: Span, pitch: float | None, offset: float) -> tuple[float, float] | None:
-    if pitch is None:
+def ends_mm(lines: Lines, camera: Camera) -> tuple[float, float] | None:
+    """Where the first line lay, and the one after the last: by the encoder, if there is one."""
+    if lines.position_mm is not None:
+        start, stop = lines.position_mm
+    elif camera.mm_per_line is not None:
+        start, stop = (line * camera.mm_per_line for line in lines.span)
+    else:
         return None
-    return round(offset + span.start * pitch, 3), round(offset + span.stop * pitch, 3)
+    return start + camera.along_offset_mm, stop + camera.along_offset_mm
 
 
 def _place(span: Span, first: Chunk, last: Chunk) -> Place:

@@ -1,85 +1,96 @@
 """The whole pipeline for one camera: frames in, reports out.
 
-It has no socket, thread, clock or file. The daemon, `inspect` and `evaluate` all drive it.
+It has no socket, thread, clock or file. The daemon and the offline session both drive it.
 """
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
-from linescan.core.camera import Camera
 from linescan.core.errors import FrameError
-from linescan.core.frame import Control, Frame
+from linescan.core.frame import Channel, Control, Frame
 from linescan.core.geometry import Span
-from linescan.core.notice import Notice
-from linescan.inference.scorer import Scorer
+from linescan.core.progress import Progress
+from linescan.pipeline.boundaries import Boundaries, Step
 from linescan.pipeline.coverage import Coverage
-from linescan.pipeline.line_positions import millimetres
-from linescan.pipeline.notices import Notices
-from linescan.pipeline.report import Accounted, Ending, Report, setup_of
+from linescan.pipeline.line_positions import ends_mm
+from linescan.pipeline.recipe import LoadedRecipe, setups_of
+from linescan.pipeline.report import (
+    Accounted,
+    Amendment,
+    Boundary,
+    NewOrigin,
+    Output,
+    Report,
+    Start,
+    Travel,
+)
 from linescan.pipeline.segment import Segment
 from linescan.pipeline.stitch.pairing import End
-from linescan.pipeline.stitch.stitcher import Lines, Missing, Origin, Recall, Stitched, Stitcher
+from linescan.pipeline.stitch.stitcher import Lines, Missing, Recall, Stitched, Stitcher
 from linescan.pipeline.tiles.flat_field import check_fit
 
 LEAP_LINES, LEAP_MM = 16, 2  # Less may be a coarse encoder's rounding.
 
-# From a piece's name and the recipe last asked for, to what inspects that piece.
-Choose = Callable[[str | None, str | None], tuple[Scorer, Camera]]
+
+class Receipt(NamedTuple):
+    """What became of a frame."""
+
+    line: int  # The number that its first line was given.
+    resume: Progress  # Where a replay that begins with it finds the same cells and bands.
+    is_whole: bool  # Whether it brought, or completed, lines with all of their channels.
 
 
 class Pipeline:
     def __init__(
         self,
-        scorer: Scorer,
-        camera: Camera,
-        deliver: Callable[[Report], None],
+        recipes: Sequence[LoadedRecipe],
+        deliver: Callable[[Output], None],
         recall: Recall = lambda stream: None,
-        choose: Choose | None = None,
     ) -> None:
-        """`deliver` is called block by block, so a tall frame needs no more memory than a low one.
+        """The default recipe comes first. `recall` says how far an earlier process got.
 
-        `recall` says how far an earlier process got with a stream.
+        `deliver` is called block by block, so a tall frame needs no more memory than a low one.
         """
-        if camera.calibration:
-            check_fit(camera.calibration, scorer.model.spec)
-        self._scorer, self._camera, self._deliver, self._choose = scorer, camera, deliver, choose
-        self._setup = setup_of(camera, scorer.model)
-        self.stitcher = Stitcher(scorer.model.spec.channels, recall)
-        self._coverage = Coverage(camera)
-        self._notices = Notices()
+        self._recipes, self._deliver = recipes, deliver
+        self._scorer, self._camera, _ = recipes[0]
+        if self._camera.calibration:
+            check_fit(self._camera.calibration, self._scorer.model.spec)
+        self._stitcher = Stitcher(self._scorer.model.spec.channels, recall)
+        self._boundaries = Boundaries(setups_of(recipes), self._stitcher.progress_of)
+        self._coverage = Coverage(self._camera)
         self._segment: Segment | None = None
         self._time_ns: int | None = None
-        self._has_encoder = self._was_missing = False
         self._position: tuple[float, float] | None = None
+        self._travel: list[Travel] = []  # For the next report.
         self._background: tuple[tuple[str, int] | None, float] = None, math.nan
-        self._reached: tuple[Origin, int] | None = None
-        self._told_line = 0  # Every event that starts before this has been delivered.
-        self._piece_start: int | None = None  # None between pieces.
-        self._boundary: Notice | None = None  # The last that was heeded, while it holds.
-        self._recipe: str | None = None
+        self._reported_line = 0  # Every event that starts before this has been delivered.
 
-    def push(self, message: Frame | Control) -> None:
+    @property
+    def leading(self) -> set[Channel]:
+        """The channels so far ahead that reading more of them would soon lose lines."""
+        return self._stitcher.leading
+
+    def push(self, message: Frame | Control) -> Receipt | None:
         """Raises `FrameError`, and changes nothing, if the model cannot use the frame."""
         self._time_ns = message.time_ns
         if isinstance(message, Frame):
-            self._check_width(message.pixels.shape[1])
-            self._has_encoder = message.position_mm is not None
-            self._follow(self.stitcher.push_frame(message))
-        elif message.notice:
-            self._hear(message.notice)
+            return self._push_frame(message)
+        if message.notice:
+            self._apply(self._boundaries.add_notice(message.notice))
         else:
-            self._follow(self.stitcher.push_control(message))
+            self._follow([*self._stitcher.push_control(message)])
+        return None
 
     def flush(self, *, quiet: bool = False) -> None:
         """Score what can be scored without waiting for a full block. It changes no result.
 
         `quiet` says that no frame has come for a good while.
         """
-        if quiet and self.stitcher.awaits_channel:
-            self._follow(self.stitcher.stop_waiting())
+        if quiet and self._stitcher.awaits_channel:
+            self._follow([*self._stitcher.stop_waiting()])
         if self._segment:
             self._send(self._segment.flush())
         report = Report()
@@ -90,73 +101,84 @@ class Pipeline:
 
     def finish(self) -> None:
         """Account for every line received, and close every event."""
-        self._follow(self.stitcher.stop_waiting())
-        self._settle(Report())
+        self._follow([*self._stitcher.stop_waiting()])
+        self._settle()
 
-    def choose_again(self) -> None:
-        """Take up, from the next line on, whatever `choose` now gives for the open piece."""
-        before = self._scorer.model.id, self._camera
-        self._equip(self._reached[0].piece if self._reached else None)
+    def change(self, recipes: Sequence[LoadedRecipe]) -> None:
+        """Take up new settings from the next line on."""
+        before, self._recipes = (self._scorer.model.id, self._camera), recipes
+        start = self._boundaries.change(setups_of(recipes))
+        self._choose(start.setup.recipe if start else None)
         if self._segment and before == (self._scorer.model.id, self._camera):
             self._segment.scorer = self._scorer  # Nothing has changed that could split a defect.
-        else:
-            self._settle(Report())
+        elif start:
+            self._apply([start])
 
-    def on_grid(self, line: int) -> int:
-        """The first line from here on at which a replay would find the same cells and bands."""
-        return self._segment.on_grid(line) if self._segment else line
-
-    def _check_width(self, width: int) -> None:
-        calibration = self._camera.calibration
+    def _push_frame(self, frame: Frame) -> Receipt | None:
+        calibration, width = self._camera.calibration, frame.pixels.shape[1]
         if calibration and width != calibration.width:
             raise FrameError(
                 "size", f"the frame is {width} px wide, and the calibration {calibration.width}"
             )
+        header = self._boundaries.header
+        arrival, items = self._stitcher.push_frame(frame)
+        self._follow(items)
+        if arrival is None:
+            return None
+        line = arrival.before.accounted
+        line = self._segment.on_grid(line) if self._segment else line
+        resume = replace(arrival.before, accounted=line, seen=line, piece=header)
+        return Receipt(arrival.line, resume, any(isinstance(item, Lines) for item in items))
 
-    def _follow(self, items: Iterable[Stitched]) -> None:
+    def _follow(self, items: list[Stitched]) -> None:
+        for item in items:  # Positions go first, so that a loss before them can be placed.
+            if isinstance(item, Lines) and (ends := ends_mm(item, self._camera)):
+                self._travel.append(Travel(item.origin, item.span, ends))
         for item in items:
-            if isinstance(item, End):
-                self._end_piece("end")
-                continue
-            self._notice_change(item.origin)
-            for part in self._notices.split(item):
-                self._reach(part.origin, part.span.start)
-                if self._piece_start is None:
-                    self._equip(part.origin.piece)
-                    self._piece_start = part.span.start
-                self._take(part)
-                self._reach(part.origin, part.span.stop)
+            self._apply(self._boundaries.follow(item))
 
-    def _notice_change(self, origin: Origin) -> None:
-        if self._reached is None or self._reached[0] == origin:
-            return
-        before = self._reached[0]
-        if before.piece == origin.piece:
-            if origin.piece is None:
-                self._end_piece("restart")
-        elif before[:2] != origin[:2]:
-            self._end_piece("abandoned")
-        else:
-            self._end_piece("in_loss" if self._was_missing else "end")
+    def _apply(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            match step:
+                case Lines():
+                    self._inspect(step)
+                    continue
+                case Missing():
+                    self._miss(step)
+                    continue
+                case NewOrigin() | End():
+                    self._finish_segment()
+                    self._coverage.drop_name_unless(self._boundaries.header)
+                    self._settle()
+                case Boundary():
+                    self._settle()
+                case Start():
+                    self._settle()
+                    self._choose(step.setup.recipe)
+                case Amendment(notice=notice) if notice.line is not None:
+                    self.flush()  # What lies before the line is about to be judged.
+                    if self._reported_line < notice.line:
+                        self._settle()
+            self._deliver(step)
 
-    def _take(self, item: Lines | Missing) -> None:
-        self._was_missing = isinstance(item, Missing)
-        if isinstance(item, Missing):
-            self._miss(item)
-            return
-        if leap := self._leap_before(item):
+    def _choose(self, name: str | None) -> None:
+        named = (recipe for recipe in self._recipes if recipe.camera.recipe == name)
+        self._scorer, self._camera, _ = next(named, self._recipes[0])
+
+    def _inspect(self, lines: Lines) -> None:
+        if leap := self._leap_before(lines):
             self._miss(leap)
-        if self._boundary and item.origin.piece is None:
-            item = replace(item, between_pieces=self._boundary.piece is None)
-        self._send(self._segment_for(item).push(item))
+        if self._segment is None or not self._segment.continues_with(lines):
+            self._settle()
+            stream, level = self._background
+            level = level if stream == (lines.origin.stream, lines.origin.restart) else math.nan
+            self._segment = Segment(lines, self._scorer, self._camera, self._coverage, level)
+        self._send(self._segment.push(lines))
 
     def _miss(self, item: Missing) -> None:
         self._finish_segment()
-        # Lines that never came brought no encoder position.
-        pitch = None if self._has_encoder else self._camera.mm_per_line
-        along = item.along_mm or millimetres(item.span, pitch, self._camera.along_offset_mm)
-        report = Report(runs=[Accounted(item.origin, item.span, along, self._time_ns, "moving")])
-        self._coverage.missed(replace(item, along_mm=along), self._time_ns, report)
+        report = Report(accounted=[Accounted(item.span, item.reason, item.along_mm, self._time_ns)])
+        self._coverage.missed(item, self._time_ns, report)
         report.progress = self._coverage.progress(None)
         self._send([report])
 
@@ -175,70 +197,10 @@ class Pipeline:
         low, high = sorted(end + self._camera.along_offset_mm for end in (last[1], start))
         return Missing(lines.origin, Span(here, here), "overspeed", False, (low, high))
 
-    def _segment_for(self, lines: Lines) -> Segment:
-        if self._segment is None or not self._segment.continues_with(lines):
-            self._settle(Report())
-            stream, level = self._background
-            level = level if stream == lines.origin[:2] else math.nan
-            self._segment = Segment(lines, self._scorer, self._camera, self._coverage, level)
-        return self._segment
-
-    def _hear(self, notice: Notice) -> None:
-        current = self._reached[0].stream if self._reached else None
-        stream = current if notice.stream is None else notice.stream
-        progress = None if stream in (None, current) else self.stitcher.progress_of(stream or "")
-        is_past = (
-            notice.line is not None and progress is not None and notice.line < progress.accounted
-        )
-        if not notice.is_boundary or is_past:
-            self._recipe = notice.recipe or self._recipe
-            self._send([Report(notice=notice)])
-        elif notice.line is None and stream == current:
-            self._heed(notice, self._reached[1] if self._reached else 0)
-        else:
-            self._notices.add(msgspec.structs.replace(notice, stream=stream))
-            if self._reached:
-                self._reach(*self._reached)
-
-    def _reach(self, origin: Origin, line: int) -> None:
-        self._reached = origin, line
-        for notice in self._notices.due(origin.stream, line):
-            self._heed(msgspec.structs.replace(notice, stream=origin.stream), line)
-
-    def _heed(self, notice: Notice, here: int) -> None:
-        """Pass a boundary on behind the events before it. It has no line if it lies just here."""
-        self._recipe = notice.recipe or self._recipe
-        if notice.line is None or notice.line == here:
-            self._boundary, self._piece_start = notice, None
-            self._settle(Report(notice=msgspec.structs.replace(notice, line=None)))
-            return
-        if self._piece_start is not None and notice.line >= self._piece_start:
-            self._boundary, self._piece_start = notice, notice.line
-        self.flush()
-        if self._told_line < notice.line:
-            self._settle(Report())
-        self._send([Report(notice=notice)])
-
-    def _equip(self, piece: str | None) -> None:
-        if self._choose:
-            named = piece or (self._boundary and self._boundary.piece) or None
-            self._scorer, self._camera = self._choose(named, self._recipe)
-            self._setup = setup_of(self._camera, self._scorer.model)
-
-    def _end_piece(self, ending: Ending) -> None:
-        if self._piece_start is None:
-            return
+    def _settle(self) -> None:
+        """Close every event, and account for every line so far."""
         self._finish_segment()
-        report = Report(ending=ending)
-        if ending != "restart":
-            self._coverage.end_piece(report)
-            self._boundary = None
-        self._piece_start = 0 if self._boundary and self._boundary.piece else None
-        self._settle(report)
-
-    def _settle(self, report: Report) -> None:
-        """Tell all that is open, and then the report."""
-        self._finish_segment()
+        report = Report()
         self._coverage.close_gap(report)
         report.progress = self._coverage.progress(None)
         self._send([report])
@@ -250,7 +212,7 @@ class Pipeline:
 
     def _send(self, reports: Iterable[Report]) -> None:
         for report in reports:
-            report.setup = self._setup
+            report.travel, self._travel = self._travel, []
             if report.progress:
-                self._told_line = report.progress.accounted
+                self._reported_line = report.progress.accounted
             self._deliver(report)

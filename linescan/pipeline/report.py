@@ -1,33 +1,38 @@
-"""What the pipeline hands back."""
+"""What the pipeline hands on, in the order of the lines: reports, and what is said of pieces."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from linescan.core.camera import Camera
-from linescan.core.events import Agreement, Event, Outcome
+from linescan.core.events import Agreement, Event, GapReason, Outcome
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Span
 from linescan.core.notice import Notice
-from linescan.core.piece import Setup
+from linescan.core.piece import Setup, Setups
 from linescan.core.progress import Progress
-from linescan.inference.model import Model
+from linescan.pipeline.stitch.pairing import End
 from linescan.pipeline.stitch.stitcher import Origin
 
-# A piece ends as it should; among lost lines; with its sender gone; or, if it has no name, with
-# its sender's restart.
-Ending = Literal["end", "in_loss", "abandoned", "restart"]
+IdleKind = Literal["resting", "empty"]  # The surface stood still, or no piece was there.
+LineOutcome = Literal["inspected", IdleKind, GapReason]
 
 
 class Accounted(NamedTuple):
-    """Lines that have been accounted for."""
+    """Lines that ended alike. Those at rest may come before earlier ones that wait for a block."""
+
+    lines: Span
+    outcome: LineOutcome
+    ends_mm: tuple[float, float] | None  # In the order of travel.
+    time_ns: int | None
+    last_ns: int | None = None  # The time of the last line, where that is in a later frame.
+
+
+class Travel(NamedTuple):
+    """Where a frame's lines lay. It is known as they arrive, before they are inspected."""
 
     origin: Origin
     lines: Span
-    ends_mm: tuple[float, float] | None  # In the order of travel.
-    time_ns: int | None
-    kind: Literal["moving", "resting", "empty"]  # The last two are idle.
-    last_ns: int | None = None  # The time of the last line, where that is in a later frame.
+    ends_mm: tuple[float, float]
 
 
 @dataclass
@@ -36,27 +41,48 @@ class Report:
 
     events: list[Event] = field(default_factory=list)
     pictures: dict[str, Bytes] = field(default_factory=dict)  # By id: [channels, lines, width].
-    lines: Counter[Outcome] = field(default_factory=Counter)
+    accounted: list[Accounted] = field(default_factory=list)
+    travel: list[Travel] = field(default_factory=list)
     agreement: Counter[Agreement] = field(default_factory=Counter)
     progress: Progress | None = None
     failure: str | None = None  # Why the backend left lines unscored.
-    runs: list[Accounted] = field(default_factory=list)
-    setup: Setup | None = None
-    ending: Ending | None = None  # Of the piece, after these events.
-    notice: Notice | None = None  # Likewise.
+
+    @property
+    def lines(self) -> Counter[Outcome]:
+        counts: Counter[Outcome] = Counter()
+        for lines, outcome, *_ in self.accounted:
+            counts["idle" if outcome == "resting" or outcome == "empty" else outcome] += (
+                lines.length
+            )
+        return counts
 
 
-def setup_of(camera: Camera, model: Model) -> Setup:
-    return Setup(
-        models=(model.id,),
-        threshold=model.spec.threshold,
-        decide=camera.decide,
-        recipe=camera.recipe,
-        calibration=camera.calibration.id if camera.calibration else None,
-        mm_per_line=camera.mm_per_line,
-        mm_per_column=camera.mm_per_column,
-        side=camera.side,
-        route=camera.route,
-        rules=camera.rules,
-        partners=camera.partners,
-    )
+class NewOrigin(NamedTuple):
+    """The frames' headers now give another stream, or another piece."""
+
+    origin: Origin
+
+
+class Start(NamedTuple):
+    """From this line on, lines are inspected with this setup."""
+
+    origin: Origin
+    line: int
+    setup: Setup
+
+
+class Boundary(NamedTuple):
+    """A notice that begins or ends a piece just here."""
+
+    notice: Notice
+
+
+class Amendment(NamedTuple):
+    """Any other notice. If it has a line, that has gone by."""
+
+    notice: Notice
+    recipe: str | None  # The last that was asked for.
+    setups: Setups
+
+
+Output = Report | NewOrigin | Start | End | Boundary | Amendment

@@ -1,10 +1,8 @@
 """Inspect one unbroken stretch of a stream, and turn what is found into events."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,7 +16,7 @@ from linescan.pipeline.coverage import Coverage
 from linescan.pipeline.detect.cells import Failure, judge
 from linescan.pipeline.detect.findings import Finding, Findings
 from linescan.pipeline.line_positions import LinePositions
-from linescan.pipeline.report import Accounted, Report
+from linescan.pipeline.report import Accounted, LineOutcome, Report
 from linescan.pipeline.stitch.stitcher import Lines, Missing
 from linescan.pipeline.surface.bands import BAND_LINES, runs_of
 from linescan.pipeline.surface.faults import CODES, REASONS
@@ -62,7 +60,7 @@ class Segment:
         self._kinds = [
             Findings(self._spec, camera.decide, self._cells_per_row) for _ in range(kinds)
         ]
-        self._positions = LinePositions(camera.mm_per_line, camera.along_offset_mm)
+        self._positions = LinePositions(camera)
         self._surface_log = SurfaceLog(first.origin, camera, width, self._positions)
         self._open: dict[int, Defect] = {}
         self._unmoved_lines = 0
@@ -93,8 +91,7 @@ class Segment:
         unmoved = lines.position_mm is not None and lines.position_mm[0] == lines.position_mm[1]
         self._unmoved_lines = self._unmoved_lines + lines.span.length if unmoved else 0
         if self._unmoved_lines >= STILL_LINES:
-            run = Accounted(self._origin, lines.span, None, lines.times[0][1], "resting")
-            yield Report(lines=Counter({"idle": lines.span.length}), runs=[run])
+            yield Report(accounted=[Accounted(lines.span, "resting", None, lines.times[0][1])])
             return
         self._positions.add(self._tiler.lines, lines)
         yield from map(self._inspect, self._tiler.push(lines.planes))
@@ -132,23 +129,21 @@ class Segment:
             self._account_for(lines, REASONS.get(int(faults[start])), report)
 
     def _account_for(self, lines: Span, fault: GapReason | None, report: Report) -> None:
-        for place, leg in self._positions.split(lines):
-            is_idle = (leg.at_rest or leg.between_pieces) and fault not in (None, "engine")
-            ends = place.along_mm
-            ends = ends[::-1] if ends and leg.mm_per_line < 0 else ends
-            idle_kind: Literal["resting", "empty"] = "resting" if leg.at_rest else "empty"
-            kind: Literal["moving", "resting", "empty"] = idle_kind if is_idle else "moving"
-            last_ns = leg.time_of(place.lines.stop - 1)
-            report.runs.append(
-                Accounted(self._origin, place.lines, ends, place.time_ns, kind, last_ns)
-            )
-            if is_idle:
-                self._coverage.covered(self._origin, place.lines, "idle", report)
-            elif reason := fault or ("overspeed" if leg.overspeed else None):
+        for place, chunk in self._positions.split(lines):
+            outcome: LineOutcome
+            if (chunk.at_rest or chunk.between_pieces) and fault not in (None, "engine"):
+                outcome = "resting" if chunk.at_rest else "empty"
+                self._coverage.covered(self._origin, place.lines, report)
+            elif reason := fault or ("overspeed" if chunk.overspeed else None):
+                outcome = reason
                 missing = Missing(self._origin, place.lines, reason, along_mm=place.along_mm)
                 self._coverage.missed(missing, place.time_ns, report)
             else:
-                self._coverage.covered(self._origin, place.lines, "inspected", report)
+                outcome = "inspected"
+                self._coverage.covered(self._origin, place.lines, report)
+            ends, last_ns = place.along_mm, chunk.time_of(place.lines.stop - 1)
+            ends = ends[::-1] if ends and chunk.mm_per_line < 0 else ends
+            report.accounted.append(Accounted(place.lines, outcome, ends, place.time_ns, last_ns))
 
     def _open_names(self) -> list[int]:
         return [name for kind in self._kinds for name in kind.open_names]
@@ -162,18 +157,20 @@ class Segment:
                 report.pictures[defect.id] = self._tiler.crop(box)
         report.agreement = self._kinds[0].agreement.copy()
         self._kinds[0].agreement.clear()
-        untold = [
+        unreported = [
             self._open[name].lines.stop if name in self._open else self._first_tile(name)[0]
             for name in self._open_names()
         ]
-        report.progress = self._coverage.progress(min(untold, default=None))
+        report.progress = self._coverage.progress(min(unreported, default=None))
         return report
 
     def _defect(self, finding: Finding) -> Defect:
-        told = self._open.pop(finding.name, None)
-        if told and finding.merged_into is not None:
+        reported = self._open.pop(finding.name, None)
+        if reported and finding.merged_into is not None:
             merged_into = self._id(finding.merged_into)
-            return replace(told, state="merged", revision=finding.revision, merged_into=merged_into)
+            return replace(
+                reported, state="merged", revision=finding.revision, merged_into=merged_into
+            )
         camera, columns = self._camera, finding.columns
         lines, along, time_ns = self._positions.locate(self._lines_of(finding.rows))
         across, size = camera.across_mm(columns), None

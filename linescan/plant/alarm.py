@@ -1,14 +1,13 @@
 """What makes the alarm bit 1, and for how long. It has no clock: each call is given the time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from threading import Lock
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from linescan.core.events import Event, Gap, Periodic, Piece, Storm
-from linescan.core.frame import Control, Frame
+from linescan.core.camera_state import CameraState
+from linescan.core.events import Event, GapReason, Periodic, Piece, Storm
 
-BLIND_LINES = 1024  # A shorter gap is left to the piece's verdict.
 PARTNER_SECONDS = 5.0  # For the other cameras of a group to finish the same piece.
 MAX_CAUSES = 256
 MAX_UNSTORED = 50_000
@@ -32,46 +31,37 @@ class _Raised(NamedTuple):
 class Alarm:
     """Any thread may call it."""
 
-    def __init__(
-        self, cameras: Iterable[str], hold_seconds: float, silent_seconds: float, now: float
-    ) -> None:
-        self._hold, self._silence = hold_seconds, silent_seconds
-        self._lock = Lock()
-        self._raised: dict[str, _Raised] = {}  # By event id.
+    def __init__(self, hold_seconds: float) -> None:
+        self._hold, self._lock = hold_seconds, Lock()
+        self._raised: dict[str, _Raised] = {}  # By event id, or by blind camera.
         self._last_pieces: dict[str, Piece] = {}  # By camera.
         self._unstored: dict[str, int] = {}  # The last revision, by id.
-        self._heard_by = dict.fromkeys(cameras, now + silent_seconds)
 
-    def see(self, camera: str, message: Frame | Control, now: float) -> None:
-        deadline = now + self._silence
-        match message:
-            case Control(kind="notice"):
-                return
-            case Control(kind="end"):  # It need not send until the next piece.
-                deadline = math.inf
-            case Control(moving=True):  # Then only frames will do.
-                deadline = min(deadline, self._heard_by[camera])
-        self._heard_by[camera] = deadline
-
-    def hear(self, event: Event, now: float) -> None:
-        if not isinstance(event, Piece | Periodic | Storm | Gap):
+    def add_event(self, event: Event, now: float) -> None:
+        if not isinstance(event, Piece | Periodic | Storm):
             return
         with self._lock:
-            if self._was_heard(event):
+            if self._is_repeat(event):
                 return
             if isinstance(event, Piece):
                 self._judge(event, now)
             else:
                 self._follow(event, now)
 
-    def causes(self, now: float) -> list[Cause]:
+    def causes(self, states: Mapping[str, CameraState], now: float) -> list[Cause]:
+        """Ask often. Missed lines keep the alarm up for a while, as other causes do."""
         with self._lock:
-            self._raised = {key: each for key, each in self._raised.items() if now < each.stop}
-            causes = [each.cause for each in self._raised.values() if each.start <= now]
-        silent = (camera for camera, deadline in self._heard_by.items() if now > deadline)
-        return [*dict.fromkeys(causes), *(Cause("blind", name, None, "silent") for name in silent)]
+            for camera, state in states.items():
+                if state.activity == "blind":
+                    stop = now + self._hold * (state.reason in get_args(GapReason))
+                    cause = Cause("blind", camera, None, state.reason)
+                    self._raise(f"camera {camera}", _Raised(cause, now, stop))
+            self._raised = {key: each for key, each in self._raised.items() if now <= each.stop}
+            return [
+                *dict.fromkeys(each.cause for each in self._raised.values() if each.start <= now)
+            ]
 
-    def _was_heard(self, event: Event) -> bool:
+    def _is_repeat(self, event: Event) -> bool:
         """What went out while the store was failing goes out again once it is stored."""
         if event.stored:
             return event.revision <= self._unstored.get(event.id, -1)
@@ -80,7 +70,7 @@ class Alarm:
             del self._unstored[next(iter(self._unstored))]
         return False
 
-    def _follow(self, event: Periodic | Storm | Gap, now: float) -> None:
+    def _follow(self, event: Periodic | Storm, now: float) -> None:
         was, is_open = self._raised.get(event.id), event.state == "open"
         if event.revision and not is_open and not (was and was.stop == math.inf):
             return  # It was over already, and has only been given another piece's name.
@@ -113,7 +103,7 @@ class Alarm:
             del self._raised[min(self._raised, key=lambda key: self._raised[key].stop)]
 
 
-def _cause_in(event: Periodic | Storm | Gap) -> tuple[Cause, bool]:
+def _cause_in(event: Periodic | Storm) -> tuple[Cause, bool]:
     """Also say whether it is worth an alarm."""
     where = event.camera, event.piece
     match event:
@@ -121,5 +111,3 @@ def _cause_in(event: Periodic | Storm | Gap) -> tuple[Cause, bool]:
             return Cause("periodic", *where, event.roll or event.label), event.state != "merged"
         case Storm():
             return Cause("storm", *where, None), not event.nuisance
-        case Gap():
-            return Cause("blind", *where, event.reason), event.lines.length >= BLIND_LINES

@@ -1,6 +1,6 @@
 """Publish events on a PUB socket. A subscriber that falls behind loses some, and slows nothing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 import zmq
@@ -18,8 +18,10 @@ class Publisher:
         endpoint: str,
         access: SocketAccess = SocketAccess(),  # noqa: B008 - it is frozen
         on_refusal: Refused = lambda message: None,
+        listeners: Sequence[Callable[[Event], None]] = (),
     ) -> None:
-        self.listeners: list[Callable[[Event], None]] = []  # In this process. They must not wait.
+        """`listeners` are in this process, and must not wait."""
+        self._listeners = listeners
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._gate = Gate(self._context, access, on_refusal)
         self._socket = self._context.socket(zmq.PUB)
@@ -39,7 +41,7 @@ class Publisher:
         self._gate.report(self._connection.news())
         for event in events:
             self._socket.send_multipart([event.type.encode(), msgspec.json.encode(event)])
-            for listener in self.listeners:
+            for listener in self._listeners:
                 listener(event)
 
     def close(self) -> None:

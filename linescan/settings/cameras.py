@@ -1,38 +1,27 @@
 """Turn a camera's settings into the things that inspect for it."""
 
-import math
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from linescan.acquire.gnss.reader import check_source
 from linescan.acquire.transport.receiver import Link, Pattern
 from linescan.acquire.transport.sockets import Role
 from linescan.acquire.wire.messages import Dialect
 from linescan.core.camera import Camera
 from linescan.core.errors import InputError, ModelError, SettingsError
-from linescan.core.piece import Setup
 from linescan.core.spec import ModelSpec
 from linescan.files.calibration import load_calibration
-from linescan.files.plant_tables import read_codes, read_mileposts, read_rolls
 from linescan.inference.engine import EngineOptions
 from linescan.inference.model import Model, load_model
 from linescan.inference.scorer import Scorer
-from linescan.pieces.ledger import Ledger
-from linescan.pipeline.pipeline import Choose
-from linescan.pipeline.report import setup_of
+from linescan.pipeline.recipe import LoadedRecipe
 from linescan.pipeline.tiles.flat_field import check_fit
-from linescan.settings.broker import broker_of
 from linescan.settings.schema import CameraSettings, RecipeSettings, Settings
-from linescan.store.retention import Limits
-
-STORE_GB = 20  # By default, beside the recordings' quotas.
 
 
-class Recipe(NamedTuple):
+class RecipeConfig(NamedTuple):
     model: Model
     camera: Camera
     pieces: tuple[str, ...] = ()  # Patterns.
@@ -41,7 +30,7 @@ class Recipe(NamedTuple):
 @dataclass(frozen=True)
 class CameraConfig:
     settings: CameraSettings
-    recipes: dict[str, Recipe]
+    recipes: dict[str, RecipeConfig]
     links: list[Link]
     shadow: Model | None
 
@@ -59,50 +48,30 @@ class CameraConfig:
         specs = [recipe.model.spec for recipe in self.recipes.values()]
         return {name for s in specs for name in s.defect_classes if name not in (s.nuisance or ())}
 
-    def open(self, state_dir: Path, stack: ExitStack) -> Choose:
+    def open(self, state_dir: Path, stack: ExitStack) -> list[LoadedRecipe]:
         """Warm every recipe's backend now, so that a switch between pieces costs no time."""
         options = self._options(state_dir)
         models = {recipe.model.id: recipe.model for recipe in self.recipes.values()}
         scorers = {
             key: stack.enter_context(Scorer(model, options)) for key, model in models.items()
         }
-
-        def choose(piece: str | None, asked: str | None) -> tuple[Scorer, Camera]:
-            recipe = self._recipe_for(piece, asked)
-            return scorers[recipe.model.id], recipe.camera
-
-        return choose
+        return [
+            LoadedRecipe(scorers[r.model.id], r.camera, r.pieces) for r in self.recipes.values()
+        ]
 
     def open_shadow(self, state_dir: Path, stack: ExitStack) -> Scorer | None:
         if self.shadow is None:
             return None
         return stack.enter_context(Scorer(self.shadow, self._options(state_dir)))
 
-    def setup_for(self, piece: str | None, asked: str | None) -> Setup:
-        recipe = self._recipe_for(piece, asked)
-        return setup_of(recipe.camera, recipe.model)
-
-    def _recipe_for(self, piece: str | None, asked: str | None) -> Recipe:
-        matching = (
-            recipe
-            for recipe in self.recipes.values()
-            if piece and any(fnmatchcase(piece, pattern) for pattern in recipe.pieces)
-        )
-        return next(matching, self.recipes.get(asked or "", self.recipes["default"]))
-
     def _options(self, state_dir: Path) -> EngineOptions:
         own, cache_dir = self.settings, state_dir / "plans"
-        return EngineOptions(own.backend, own.precision, own.threads, own.device, cache_dir)
+        return EngineOptions(
+            own.backend, own.precision, own.threads, own.device, cache_dir, own.compile
+        )
 
 
-def configure(settings: Settings) -> list[CameraConfig]:
-    """Check all that can be checked with no socket and no backend."""
-    read_tables(settings)
-    if settings.gnss:
-        check_source(settings.gnss.source)
-    if settings.mqtt:
-        broker_of(settings.mqtt)
-    settings.publish.access.check("bind", settings.publish.bind, "publish.")
+def configure_cameras(settings: Settings) -> list[CameraConfig]:
     cameras = []
     for camera in settings.cameras:
         try:
@@ -117,7 +86,7 @@ def configure(settings: Settings) -> list[CameraConfig]:
     return cameras
 
 
-def _recipes(settings: Settings, own: CameraSettings) -> dict[str, Recipe]:
+def _recipes(settings: Settings, own: CameraSettings) -> dict[str, RecipeConfig]:
     model = _tuned(load_model(own.model), own)
     _check_channels(own, model.spec)
     camera = Camera(
@@ -138,14 +107,14 @@ def _recipes(settings: Settings, own: CameraSettings) -> dict[str, Recipe]:
     )
     if camera.calibration:
         check_fit(camera.calibration, model.spec)
-    recipes = {"default": Recipe(model, camera)}
+    recipes = {"default": RecipeConfig(model, camera)}
     for name, recipe in settings.recipes.items():
         other = _tuned(load_model(recipe.model) if recipe.model else model, recipe)
         if other.spec.channels != model.spec.channels:
             raise SettingsError(f"the model of recipe {name} needs other channels than its own")
         decide, rules = recipe.decide or camera.decide, recipe.rules or camera.rules
         changed = replace(camera, recipe=name, decide=decide, rules=rules)
-        recipes[name] = Recipe(other, changed, recipe.pieces)
+        recipes[name] = RecipeConfig(other, changed, recipe.pieces)
     rules = tuple(rule for recipe in recipes.values() for rule in recipe.camera.rules)
     if own.mm_per_column is None and any(rule.needs_columns_in_mm for rule in rules):
         raise SettingsError("the rules speak of millimetres, so it needs mm_per_column")
@@ -164,7 +133,7 @@ def _tuned(model: Model, settings: CameraSettings | RecipeSettings) -> Model:
     return model
 
 
-def _check_classes(recipes: list[Recipe]) -> None:
+def _check_classes(recipes: list[RecipeConfig]) -> None:
     """A rule with a misspelt class would hold nothing."""
     known = {name for recipe in recipes for name in recipe.model.spec.defect_classes}
     named = {name for recipe in recipes for rule in recipe.camera.rules for name in rule.classes}
@@ -204,21 +173,3 @@ def _check_channels(settings: CameraSettings, spec: ModelSpec) -> None:
             f"it sends {' and '.join(sent)}, and model {spec.name} needs "
             + " and ".join(spec.channels)
         )
-
-
-def limits_of(settings: Settings) -> Limits:
-    own, day = settings.retention, 86_400
-    quotas = sum(camera.record.quota_gb for camera in settings.cameras if camera.record)
-    event_seconds = (own.days or math.inf) * day
-    picture_seconds = min((own.picture_days or math.inf) * day, event_seconds)
-    return Limits((own.max_gb or STORE_GB + quotas) * 1e9, event_seconds, picture_seconds)
-
-
-def read_tables(settings: Settings, ledger: Ledger | None = None) -> None:
-    """Give a ledger the user's tables, or only check them."""
-    rolls = read_rolls(settings.rolls) if settings.rolls else ()
-    mileposts = read_mileposts(settings.mileposts) if settings.mileposts else {}
-    if settings.codes:
-        read_codes(settings.codes)
-    if ledger:
-        ledger.rolls, ledger.mileposts = rolls, mileposts

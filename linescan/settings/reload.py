@@ -1,18 +1,16 @@
 """Say whether new settings can be taken up without a restart."""
 
 from linescan.core.errors import SettingsError
-from linescan.settings.cameras import CameraConfig
-from linescan.settings.schema import Settings
+from linescan.settings.config import Config
 
 # These open sockets, files or threads, or decide which sightings are compared.
 _FIXED = ("state_dir", "http", "publish", "mqtt", "gnss", "log")
 _FIXED_FOR_CAMERA = ("bind", "connect", "socket", "protocol", "channels", "bits", "record")
 
 
-def check_reloadable(
-    old: Settings, new: Settings, before: list[CameraConfig], after: list[CameraConfig]
-) -> None:
-    changed = [key for key in _FIXED if getattr(old, key, None) != getattr(new, key, None)]
+def check_reloadable(running: Config, wanted: Config) -> None:
+    (old, before, *_), (new, after, *_) = running, wanted
+    changed = [key for key in _FIXED if getattr(old, key) != getattr(new, key)]
     if [each.camera.name for each in before] != [each.camera.name for each in after]:
         raise SettingsError("the list of cameras has changed, which needs a restart")
     for index, (one, other) in enumerate(zip(before, after, strict=True)):

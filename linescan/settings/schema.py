@@ -19,10 +19,14 @@ from pydantic import (
 )
 
 from linescan.acquire.transport.access import SocketAccess, is_loopback
+from linescan.core.camera import SurfaceChoice
 from linescan.core.events import Decide
 from linescan.core.frame import Channel
 from linescan.core.route import Route
 from linescan.core.rules import ANY_DEFECT, Rule
+from linescan.inference.engine import BackendChoice, Precision
+
+SILENT_SECONDS = 10
 
 Pitch = Annotated[float, Field(gt=0, le=1000)]
 Offset = Annotated[float, Field(ge=-1e9, le=1e9)]
@@ -101,7 +105,7 @@ class MqttSettings(_Table):
     key_file: Path | None = None
     verify: bool = True
     alarm_seconds: Annotated[float, Field(ge=1, le=86_400)] = 10
-    silent_seconds: Annotated[float, Field(ge=1, le=1e9)] = 10
+    silent_seconds: Annotated[float, Field(ge=1, le=1e9)] = SILENT_SECONDS
 
     @field_validator("broker")
     @classmethod
@@ -173,12 +177,13 @@ class CameraSettings(_Guarded):
     protocol: Literal["linescan", "imagezmq"] = "linescan"
     channels: Annotated[tuple[Channel, ...], Field(min_length=1, max_length=3)] | None = None
     bits: Annotated[int, Field(ge=8, le=16)] | None = None
-    backend: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
-    precision: Literal["float32", "float16"] = "float32"
+    backend: BackendChoice = "auto"
+    compile: bool = True
+    precision: Precision = "float32"
     device: Annotated[int, Field(ge=0)] = 0
     threads: Annotated[int, Field(ge=1, le=256)] = 1
     decide: Decide = "cnn"
-    surface: Literal["auto", "all"] = "auto"
+    surface: SurfaceChoice = "auto"
     calibration: Path | None = None
     mm_per_line: Pitch | None = None
     mm_per_column: Pitch | None = None
@@ -221,6 +226,11 @@ class Settings(_Table):
     mileposts: Path | None = None
     rolls: Path | None = None
     codes: Path | None = None
+
+    @property
+    def silent_seconds(self) -> float:
+        """After this long with no frame, a camera is blind."""
+        return self.mqtt.silent_seconds if self.mqtt else SILENT_SECONDS
 
     def partners_of(self, camera: CameraSettings) -> tuple[str, ...]:
         others = (other for other in self.cameras if other is not camera)

@@ -1,5 +1,7 @@
 """Delete a store's oldest pictures and events, a few at a time. Reviewed defects stay."""
 
+import math
+
 from linescan.store.store import Store
 
 STEP = 500  # Records.
@@ -8,6 +10,10 @@ REMEMBERED_STREAMS = 100_000
 
 _SPARED = "review IS NOT NULL OR state = 'open'"
 _DROPPABLE = f"FROM latest WHERE seq > :after AND seq <= :through AND NOT ({_SPARED})"
+_PRUNED = (
+    "INSERT INTO pruned SELECT camera, stream, restart, max(stop) {} GROUP BY 1, 2, 3"
+    " ON CONFLICT DO UPDATE SET stop = max(stop, excluded.stop)"
+)
 
 
 class Pruning:
@@ -51,15 +57,12 @@ class Pruning:
     def drop_events(self, through: float) -> int | None:
         with self._store.transaction() as db:
             if (span := self._next_step("events", through)) is None:
-                return None
+                return 0 if through == math.inf and self._drop_legs(through, STEP) else None
+            self._drop_legs(span["through"])
             # A piece that has lost events must never be judged again as if it had had none.
-            db.execute(
-                f"INSERT INTO pruned SELECT camera, stream, restart, max(stop) {_DROPPABLE}"
-                " AND type NOT IN ('piece', 'surface') GROUP BY 1, 2, 3"
-                " ON CONFLICT DO UPDATE SET stop = max(stop, excluded.stop)",
-                span,
-            )
-            db.execute(f"DELETE FROM pictures WHERE id IN (SELECT id {_DROPPABLE})", span)
+            db.execute(_PRUNED.format(f"{_DROPPABLE} AND type NOT IN ('piece', 'surface')"), span)
+            for table in ("pictures", "pieces", "stretches", "crossings"):
+                db.execute(f"DELETE FROM {table} WHERE id IN (SELECT id {_DROPPABLE})", span)
             db.execute(f"DELETE {_DROPPABLE}", span)
             dropped = db.execute(
                 "DELETE FROM events WHERE seq > :after AND seq <= :through"
@@ -73,8 +76,17 @@ class Pruning:
             db.execute(f"DELETE FROM fixes WHERE unixepoch(time) < ({oldest}) - 86400", span)
         return dropped
 
+    def _drop_legs(self, before: float, most: int = 20 * STEP) -> int:
+        """Without its empty lines, a piece that is named late could pass."""
+        oldest = "SELECT rowid, seq FROM legs ORDER BY rowid LIMIT :most"
+        legs = f"FROM legs WHERE rowid IN (SELECT rowid FROM ({oldest}) WHERE seq < :before)"
+        values = {"before": before, "most": most}
+        self._store.db.execute(_PRUNED.format(f"{legs} AND kind = 'empty'"), values)
+        return self._store.db.execute(f"DELETE {legs}", values).rowcount
+
     def _next_step(self, what: str, through: float) -> dict[str, int] | None:
-        db, after = self._store.db, self._store.dropped_through(what)
+        db, sql = self._store.db, "SELECT coalesce(max(seq), 0) FROM dropped WHERE what = ?"
+        [(after,)] = db.execute(sql, [what])
         sql = "SELECT max(seq) FROM (SELECT seq FROM events WHERE seq > ? AND seq <= ? LIMIT ?)"
         if (last := db.execute(sql, (after, through, STEP)).fetchone()[0]) is None:
             return None

@@ -6,9 +6,13 @@ import msgspec
 
 from linescan.core.events import Defect, Event, Periodic
 from linescan.core.geometry import Span
+from linescan.pieces.counting import counts
 
 TYPES: tuple[str, ...] = tuple(kind.__struct_config__.tag for kind in get_args(Event))
-_LARGEST = 2**63 - 1  # Lines can pass what SQLite's integers hold. The JSON has them whole.
+LARGEST = 2**63 - 1
+RECORD = "e.seq, CAST(e.json AS BLOB), checksum"
+# It began on the piece, or reaches into it. The name must be the first value.
+ON_PIECE = "(piece = ?1 OR l.id IN (SELECT id FROM crossings WHERE piece = ?1))"
 
 Value = str | float | None
 
@@ -37,18 +41,18 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
     limit: int = -1
 
     def sql(self) -> tuple[str, list[Value]]:
-        """Select `seq` and `json`. A plus keeps SQLite from an index that would narrow nothing."""
+        """Select each `RECORD`. A plus keeps SQLite from an index that would narrow nothing."""
         log = "e" if self.every_revision else "l"
         given = {
+            ON_PIECE: self.piece,
             "l.id = ?": self.id,
             f"{'+' * (self.type == 'defect' and not self._is_timed)}type = ?": self.type,
             "state = ?": self.state,
             f"{'+' * (self.stream is None)}camera = ?": self.camera,
             "stream = ?": self.stream,
             "restart = ?": self.restart,
-            "stop >= ?": self.lines and min(self.lines.start, _LARGEST),
-            "start <= ?": self.lines and min(self.lines.stop, _LARGEST),
-            "piece = ?": self.piece,
+            "stop >= ?": self.lines and bounded(self.lines.start),
+            "start <= ?": self.lines and bounded(self.lines.stop),
             f"{'+' * self._is_narrow}class = ?": self.label,
             "score >= ?": self.min_score,
             "time >= ?": self.since,
@@ -70,7 +74,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
         tables = "latest l CROSS JOIN events e USING (seq)"
         if self.every_revision:
             tables = "events e CROSS JOIN latest l USING (id)"
-        sql = f"SELECT e.seq, json FROM {tables} WHERE {' AND '.join(tests)} ORDER BY {order}"
+        sql = f"SELECT {RECORD} FROM {tables} WHERE {' AND '.join(tests)} ORDER BY {order}"
         return f"{sql} LIMIT ?", [*conditions.values(), self.limit]
 
     @property
@@ -83,20 +87,26 @@ class Query(msgspec.Struct, frozen=True, kw_only=True):
         return self.since is not None or self.until is not None
 
 
+def bounded(line: int) -> int:
+    """Lines can pass what SQLite's integers hold. The JSON has them whole."""
+    return min(line, LARGEST)
+
+
 def searchable(event: Event) -> tuple[Value, ...]:
     """The columns of the table `latest`, after `seq`."""
     label = event.label if isinstance(event, Periodic) else None
-    own: tuple[Value, ...] = (label, *[None] * 7)
+    own: tuple[Value, ...] = (label, *[None] * 8)
     if isinstance(event, Defect):
         own = (
             event.final_label,
             event.score,
             event.from_head_m if event.chainage_m is None else event.chainage_m,
             *(event.across_mm or event.columns),
-            event.counts and not event.same_as,
+            counts(event),
             len(event.detectors) == 2,
             event.review.decision if event.review else None,
+            event.same_as,
         )
-    start, stop = (min(line, _LARGEST) for line in event.lines)
+    start, stop = map(bounded, event.lines)
     place = (event.camera, event.stream, event.restart, start, stop)
     return event.id, event.type, event.state, *place, event.piece, event.time, *own

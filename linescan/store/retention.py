@@ -37,11 +37,15 @@ class _Recording(NamedTuple):
 
 
 class Retention:
-    def __init__(self, store: Store, limits: Limits) -> None:
+    def __init__(
+        self, store: Store, limits: Limits, delivered: Callable[[], float] = lambda: math.inf
+    ) -> None:
+        """`delivered` gives the `seq` that a consumer has."""
         self._pruning, self._folder, self.limits = Pruning(store), store.path.parent, limits
-        self.delivered: Callable[[], float] = lambda: math.inf  # The `seq` that a consumer has.
+        self._delivered = delivered
         self.dropped: Counter[str] = Counter()
         self.used: dict[str, int] = {}
+        self.disk_bytes, _, self.free_bytes = shutil.disk_usage(self._folder)
         self._due = 0.0
         self._epoch: float | None = None
 
@@ -58,7 +62,7 @@ class Retention:
         old_events, _ = pruning.reached_by(age - limits.event_seconds)
         if old_pictures:
             excess = self._drop_recordings(saved_at)
-        delivered = self.delivered()
+        delivered = self._delivered()
         if (dropped := pruning.drop_pictures(math.inf if excess > 0 else old_pictures)) is not None:
             self.dropped["pictures"] += dropped
         elif dropped := pruning.drop_events(
@@ -86,7 +90,9 @@ class Retention:
         finished, in_use = self._recordings()
         self.used = {"store": self._pruning.size(), "recordings": in_use}
         self.used["recordings"] += sum(recording.size for recording in finished)
-        short = RESERVE_BYTES - shutil.disk_usage(self._folder).free
+        with suppress(OSError):  # The folder may have been deleted.
+            self.disk_bytes, _, self.free_bytes = shutil.disk_usage(self._folder)
+        short = RESERVE_BYTES - self.free_bytes
         for modified, size, path in sorted(finished):
             if sum(self.used.values()) > self.limits.bytes or short > 0 or modified < saved_before:
                 with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The event store: an append-only log in SQLite, with one writer. See docs/events.md.
+"""Write the event store: an append-only log in SQLite, with one writer. See docs/events.md.
 
 How far each stream has been accounted for is committed with the events, so that after a crash a
 gap runs from exactly there.
@@ -7,181 +7,149 @@ gap runs from exactly there.
 import logging
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
 
 import msgspec
 
 from linescan.core.errors import DamagedStoreError, StoreError
 from linescan.core.events import Event, Piece
-from linescan.core.piece import Stretch
-from linescan.core.progress import Progress
-from linescan.store.query import Query, searchable
+from linescan.pieces.history import Changes
+from linescan.pieces.machine import Pieces
+from linescan.store.formats import FORMAT, upgrade
+from linescan.store.history import StoredHistory
+from linescan.store.last_seq import read_last_seq, write_last_seq
+from linescan.store.query import bounded, searchable
 
-FORMAT = 1
-FILE_NAME = "events.sqlite"
 DAMAGED = "damaged-*.sqlite"
-APPLICATION_ID = int.from_bytes(b"lscn")
-
-_SCHEMA = f"""
-BEGIN;
-{Path(__file__).with_name("schema.sql").read_text()}
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_decode_event = msgspec.json.Decoder(Event).decode
 
 log = logging.getLogger(__name__)
 
 
-class OpenPiece(NamedTuple):
-    header_name: str | None  # What the frames call it.
-    piece: Piece
-
-
-@dataclass
-class Changes:
-    """What one commit puts on disk."""
-
-    events: list[Event] = field(default_factory=list)
-    pictures: dict[str, bytes] = field(default_factory=dict)  # By id.
-    marks: dict[tuple[str, str], Progress] = field(default_factory=dict)  # By camera and stream.
-    open_pieces: dict[str, OpenPiece | None] = field(default_factory=dict)  # By camera.
-    fixes: list[tuple[str, float, float]] = field(default_factory=list)  # Time and place.
-
-    def __bool__(self) -> bool:
-        return bool(self.events or self.marks or self.open_pieces or self.fixes)
-
-
-class StoreReader:
-    """Works beside the daemon, and never holds it up."""
-
-    _MODE = "ro"
-
-    def __init__(self, state_dir: Path) -> None:
-        self.path = state_dir / FILE_NAME
-        self._open()
-
-    def _open(self) -> None:
-        with self._failing_to("open"):
-            address = f"{self.path.absolute().as_uri()}?mode={self._MODE}"
-            self.db = sqlite3.connect(address, timeout=2, uri=True, check_same_thread=False)
-            try:
-                self._prepare()
-            except BaseException:
-                self.db.close()
-                raise
-
-    def events(self, query: Query) -> Iterator[Event]:
-        with self._failing_to("read"):
-            for seq, text in self.db.execute(*query.sql()):
-                yield msgspec.structs.replace(_decode_event(text), seq=seq)
-
-    def open_piece(self, camera: str) -> OpenPiece | None:
-        with self._failing_to("read"):
-            sql = "SELECT json FROM open_pieces WHERE camera = ?"
-            row = self.db.execute(sql, [camera]).fetchone()
-            return msgspec.json.decode(row[0], type=OpenPiece | None) if row else None
-
-    def picture(self, event_id: str) -> bytes | None:
-        with self._failing_to("read"):
-            row = self.db.execute("SELECT png FROM pictures WHERE id = ?", [event_id]).fetchone()
-        return row[0] if row else None
-
-    def mark(self, camera: str, stream: str) -> Progress | None:
-        with self._failing_to("read"):
-            sql = "SELECT json FROM marks WHERE camera = ? AND stream = ?"
-            row = self.db.execute(sql, [camera, stream]).fetchone()
-            return msgspec.json.decode(row[0], type=Progress) if row else None
-
-    def dropped_through(self, what: str = "events") -> int:
-        """The last `seq` that retention has been through."""
-        with self._failing_to("read"):
-            row = self.db.execute("SELECT seq FROM dropped WHERE what = ?", [what]).fetchone()
-        return row[0] if row else 0
-
-    def has_dropped_from(self, camera: str, stretch: Stretch) -> bool:
-        with self._failing_to("read"):
-            sql = "SELECT stop FROM pruned WHERE camera = ? AND stream = ? AND restart = ?"
-            row = self.db.execute(sql, [camera, stretch.stream, stretch.restart]).fetchone()
-        return bool(row and row[0] > stretch.lines.start)
-
-    def close(self) -> None:
-        self.db.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _prepare(self) -> None:
-        if self._pragma("application_id") != APPLICATION_ID:
-            raise StoreError(f"{self.path} is not a linescan event store")
-        if (version := self._pragma("user_version")) != FORMAT:
-            raise StoreError(f"{self.path} has store format {version}; upgrade linescan to use it")
-
-    def _pragma(self, statement: str) -> object:
-        return self.db.execute(f"PRAGMA {statement}").fetchone()[0]
+class StoreWriter(StoredHistory):
+    """What is common to a store on disk and a temporary one."""
 
     @contextmanager
-    def _failing_to(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, msgspec.DecodeError) as error:
-            is_damage = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
-            kind = DamagedStoreError if is_damage else StoreError
-            raise kind(f"cannot {verb} {self.path}: {error}") from error
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._failing_to("write"), self.db:
+            yield self.db
+
+    def append(self, changes: Changes) -> list[Event]:
+        """Put all of it in the store, or none, and give the events their `seq`."""
+        progress = ((*key, _json(each)) for key, each in changes.progress.items())
+        pieces = ((camera, _json(piece)) for camera, piece in changes.open_pieces.items())
+        with self.transaction() as db:
+            stored = list(map(self._insert, changes.events))
+            db.executemany("REPLACE INTO pictures VALUES (?, ?)", changes.pictures.items())
+            db.executemany("REPLACE INTO marks VALUES (?, ?, ?)", progress)
+            db.executemany("REPLACE INTO open_pieces VALUES (?, ?)", pieces)
+            db.executemany("REPLACE INTO fixes VALUES (?, ?, ?)", changes.fixes)
+            for piece_id, piece in changes.unjudged.items():
+                db.execute("DELETE FROM unjudged WHERE id = ?", [piece_id])
+                if piece:
+                    db.execute("INSERT INTO unjudged VALUES (?, ?)", (piece_id, _json(piece)))
+            for (key, kind, _), leg in changes.legs.items():
+                db.execute(
+                    f"REPLACE INTO legs SELECT {'?, ' * 8} coalesce(max(seq), 0) FROM events",
+                    (*key, kind, *map(bounded, leg.lines), *leg.ends_mm),
+                )
+        return stored
+
+    def settle(self, pieces: Pieces) -> None:
+        """Judge all that waits for a verdict, however long that takes, and commit."""
+        while pieces.changes or pieces.is_judging:
+            self.append(pieces.changes)
+            pieces.committed()
+            pieces.judge()
+
+    def _insert(self, event: Event) -> Event:
+        db, text = self.db, msgspec.json.encode(event)
+        sql = "INSERT INTO events VALUES (NULL, ?, CAST(? AS TEXT), ?)"
+        seq = db.execute(sql, (event.id, text, zlib.crc32(text))).lastrowid
+        row = (seq, *searchable(event))
+        db.execute(f"REPLACE INTO latest VALUES ({', '.join('?' * len(row))})", row)
+        if event.revision:
+            db.execute("DELETE FROM crossings WHERE id = ?", [event.id])
+        for place in event.also_on:
+            db.execute("INSERT INTO crossings VALUES (?, ?)", (event.id, place.piece))
+        if isinstance(event, Piece):
+            db.execute(
+                "INSERT OR IGNORE INTO pieces VALUES (?, ?, ?)", (seq, event.id, event.camera)
+            )
+            db.execute("DELETE FROM stretches WHERE id = ?", [event.id])
+            for each in event.stretches:
+                lines = (event.id, event.camera, each.stream, *map(bounded, each.lines))
+                db.execute("INSERT INTO stretches VALUES (?, ?, ?, ?, ?)", lines)
+        return msgspec.structs.replace(event, seq=seq)
 
 
-class Store(StoreReader):
+class Store(StoreWriter):
     _MODE = "rwc"
-    _is_in_wal = False
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, *, replaces_damaged: bool = True) -> None:
+        self._last_seq = read_last_seq(state_dir)
+        self._files: object = None
         try:
             super().__init__(state_dir)
-            list(self.events(Query(state="open")))
+            self._check()
         except DamagedStoreError:
+            if not replaces_damaged:
+                self.db.close()
+                raise
             self.start_afresh()
+        self._take_up()
 
     def start_afresh(self) -> None:
-        """Keep the damaged file beside a new one, whose `seq` lies past every consumer's."""
+        """Keep the damaged file beside a new one."""
         self.db.close()
-        now = time.time_ns()
-        aside = self.path.with_name(DAMAGED.replace("*", str(now)))
+        aside = self.path.with_name(DAMAGED.replace("*", str(time.time_ns())))
         log.error("%s is damaged; it is kept as %s, and a new one begins", self.path, aside.name)
         for suffix in ("-wal", "-shm", "-journal", ""):
             with suppress(OSError):
                 Path(f"{self.path}{suffix}").rename(f"{aside}{suffix}")
-        self._is_in_wal = False
         self._open()
-        with self.transaction() as db:
-            db.execute("REPLACE INTO sqlite_sequence VALUES ('events', ?)", [now // 1000])
-            db.execute("REPLACE INTO dropped VALUES ('events', ?)", [now // 1000])
+        self._leap()
+
+    def reopen_if_replaced(self) -> bool:
+        """Say whether the file has been deleted, replaced or written to by anyone else."""
+        if self._files == self._identity():
+            return False
+        log.error("%s was deleted or changed under the daemon, and is opened anew", self.path)
+        self.db.close()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if self._inodes[0] != _inode(self.path):  # Our log would damage another store.
+                for suffix, ours in zip(("-wal", "-shm"), self._inodes[1:], strict=True):
+                    if _inode(beside := Path(f"{self.path}{suffix}")) == ours:
+                        beside.unlink(missing_ok=True)
+            self._open()
+            self._check()
+        except OSError as error:
+            raise StoreError(f"cannot open {self.path}: {error.strerror}") from error
+        except DamagedStoreError:
+            self.start_afresh()
+        self._take_up()
+        return True
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._failing_to("write"):
-            self._enter_wal()
-            with self.db:
-                yield self.db
+        if self._files is not None and self._files != self._identity():
+            raise StoreError(f"{self.path} was deleted or changed")
+        try:
+            with super().transaction() as db:
+                self._enter_wal()
+                yield db
+        finally:
+            self._note_files()
 
     def append(self, changes: Changes) -> list[Event]:
-        """Put all of it on disk, or none, and give the events their `seq`."""
-        marks = ((*key, _json(mark)) for key, mark in changes.marks.items())
-        pieces = ((camera, _json(piece)) for camera, piece in changes.open_pieces.items())
-        with self.transaction():
-            stored = list(map(self._insert, changes.events))
-            self.db.executemany("REPLACE INTO pictures VALUES (?, ?)", changes.pictures.items())
-            self.db.executemany("REPLACE INTO marks VALUES (?, ?, ?)", marks)
-            self.db.executemany("REPLACE INTO open_pieces VALUES (?, ?)", pieces)
-            self.db.executemany("REPLACE INTO fixes VALUES (?, ?, ?)", changes.fixes)
+        if self.last_seq() < self._last_seq:
+            self._leap()
+        if stored := super().append(changes):
+            self._last_seq = stored[-1].seq or 0
+            write_last_seq(self.path.parent, self._last_seq)
         return stored
 
     def close(self) -> None:
@@ -192,41 +160,59 @@ class Store(StoreReader):
         super().close()
 
     def _prepare(self) -> None:
-        if self._pragma("schema_version") == 0:
-            self.db.executescript(_SCHEMA)
-        super()._prepare()
+        self.db.execute("PRAGMA synchronous = FULL")
+        if (version := self._format() if self._pragma("schema_version") else 0) < FORMAT:
+            upgrade(self.db, version)
         self._pragma("busy_timeout = 250")  # Events must not wait long to go out unstored.
         self._pragma(f"journal_size_limit = {64 << 20}")
-        self.db.execute("PRAGMA synchronous = FULL")
+        self._is_in_wal = False
         # A reader or a full disk must not keep the daemon from starting. Each commit tries again.
         with suppress(sqlite3.OperationalError):
             self._enter_wal()
+        self.last_seq()  # The first read makes the files beside the store.
+        self._note_files()
+
+    def _check(self) -> None:
+        """Damage that would stop the daemon from starting is found here instead."""
+        self.open_events()
+        self.unjudged()
+
+    def _take_up(self) -> None:
+        """An older copy, or a new file, may stand where the last store was."""
+        with suppress(StoreError):  # Each commit tries again.
+            if self.last_seq() < self._last_seq:
+                self._leap()
+            self._last_seq = self.last_seq()
+            write_last_seq(self.path.parent, self._last_seq)
+
+    def _leap(self) -> None:
+        """Go on from past every consumer's `seq`, even if the last one is not known."""
+        seq = max(time.time_ns() // 1000, self._last_seq + 1)
+        with self.transaction() as db:
+            db.execute("DELETE FROM sqlite_sequence WHERE name = 'events'")
+            db.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", [seq])
+            db.execute("REPLACE INTO replacements VALUES (?)", [seq])
 
     def _enter_wal(self) -> None:
         self._is_in_wal = self._is_in_wal or self._pragma("journal_mode = WAL") == "wal"
 
-    def _insert(self, event: Event) -> Event:
-        sql = "INSERT INTO events VALUES (NULL, ?, ?)"
-        seq = self.db.execute(sql, (event.id, _json(event))).lastrowid
-        row = (seq, *searchable(event))
-        self.db.execute(f"REPLACE INTO latest VALUES ({', '.join('?' * len(row))})", row)
-        return msgspec.structs.replace(event, seq=seq)
+    def _note_files(self) -> None:
+        self._inodes = [_inode(Path(f"{self.path}{suffix}")) for suffix in ("", "-wal", "-shm")]
+        self._files = self._identity()
+
+    def _identity(self) -> object:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return "gone"
+        return status.st_ino, status.st_size, status.st_mtime_ns, _inode(Path(f"{self.path}-wal"))
 
 
-class ScratchStore(Store):
-    """For inspecting without a daemon. SQLite keeps it in memory, spilling to a temporary file."""
-
-    _is_in_wal = True  # It has no need to be.
-
-    def __init__(self) -> None:
-        self.path = Path("the temporary store")
-        self.db = sqlite3.connect("", check_same_thread=False)
-        self.db.executescript(_SCHEMA)
-
-    def clear(self) -> None:
-        with self.transaction():
-            for table in ("events", "latest", "marks"):
-                self.db.execute(f"DELETE FROM {table}")
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def _json(value: object) -> str:

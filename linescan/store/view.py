@@ -1,15 +1,15 @@
 """What people ask of the store. The heavy work stays inside SQLite, and so off the GIL."""
 
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from linescan.core.errors import InputError
-from linescan.core.events import Defect, Event, Piece
-from linescan.store.query import Query, Value
-from linescan.store.store import OpenPiece, StoreReader
+from linescan.core.events import Defect, Periodic, Piece, Storm
+from linescan.pieces.placing import seen_from
+from linescan.store.query import ON_PIECE, Value
+from linescan.store.reader import StoreReader
 
 Standing = Literal["unreviewed", "reviewed", "confirmed", "rejected", "reclassified"]
 Order = Literal["newest", "least_certain", "most_certain"]
@@ -36,15 +36,6 @@ class Page[Item](msgspec.Struct):
     next: str | None
 
 
-class LogPage(msgspec.Struct):
-    """`next` is the following request's `after`. `dropped` says that some before it are gone."""
-
-    events: list[Event]
-    next: int
-    more: bool
-    dropped: bool
-
-
 class DefectFilter(msgspec.Struct, frozen=True):
     piece: str | None = None
     camera: str | None = None
@@ -62,30 +53,10 @@ class StoreView(StoreReader):
         self.db.execute("BEGIN")
         self._answers: dict[object, list[Any]] = {}
 
-    def rows(self, sql: str, values: Sequence[Value] = ()) -> list[Any]:
-        with self._failing_to("read"):
-            return self.db.execute(sql, values).fetchall()
-
     def remembered(self, sql: str, *values: Value) -> list[Any]:
         if (sql, values) not in self._answers:
             self._answers[sql, values] = self.rows(sql, values)
         return self._answers[sql, values]
-
-    def records[Item](self, kind: type[Item], seqs: Sequence[int]) -> list[Item]:
-        sql = "SELECT seq, events.json FROM json_each(?) CROSS JOIN events ON seq = value"
-        decode: Callable[[str], Any] = msgspec.json.Decoder(kind).decode
-        with self._failing_to("read"):
-            rows = self.rows(sql, [msgspec.json.encode(seqs).decode()])
-            return [msgspec.structs.replace(decode(text), seq=seq) for seq, text in rows]
-
-    def selected[Item](
-        self, kind: type[Item], sql: str, values: Sequence[Value] = ()
-    ) -> list[Item]:
-        """The records whose `seq` the statement selects, in its order."""
-        return self.records(kind, [seq for (seq,) in self.rows(sql, values)])
-
-    def event(self, event_id: str) -> Event | None:
-        return next(iter(list(self.events(Query(id=event_id)))), None)
 
     def classes(self) -> list[str]:
         return [name for (name,) in self.rows(_CLASSES)]
@@ -93,27 +64,18 @@ class StoreView(StoreReader):
     def cameras(self) -> list[str]:
         return [name for (name,) in self.rows("SELECT camera FROM open_pieces ORDER BY camera")]
 
-    def running_pieces(self) -> list[Piece]:
-        rows = self.rows("SELECT json FROM open_pieces ORDER BY camera")
-        found = (msgspec.json.decode(text, type=OpenPiece | None) for (text,) in rows)
-        return [each.piece for each in found if each and each.piece.state == "open"]
+    def open_alarms(self) -> list[Periodic | Storm]:
+        sql = "SELECT seq FROM latest INDEXED BY still_open WHERE state = 'open' AND type = ?"
+        return [*self.selected(Periodic, sql, ["periodic"]), *self.selected(Storm, sql, ["storm"])]
 
-    def log(self, after: int, limit: int) -> LogPage:
-        """`seq` never skips a number, so a hole is a record that has been dropped."""
-        [(end,)] = self.rows(
-            "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
-        )
-        if after > end:
-            raise InputError(f"the log ends at {end}, so that cursor is from another store")
-        sql = "SELECT seq FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
-        events: list[Event] = self.selected(Event, sql, [after, limit])  # type: ignore[arg-type]
-        reached = events[-1].seq or 0 if len(events) == limit else end
-        return LogPage(events, reached, reached < end, reached - after > len(events))
+    def fixes(self, since: str, until: str) -> list[tuple[float, float]]:
+        sql = "SELECT latitude, longitude FROM fixes WHERE time BETWEEN ? AND ?"
+        return self.rows(sql, [since, until])
 
     def defects(self, wanted: DefectFilter, cursor: str | None, limit: int) -> Page[Defect]:
         key, direction = _ORDERS[wanted.order]
         given = {
-            "piece = ?": wanted.piece,
+            ON_PIECE: wanted.piece,
             "+camera = ?": wanted.camera,
             "+class = ?": wanted.label,
         }
@@ -129,25 +91,29 @@ class StoreView(StoreReader):
         tests.append(
             "type = 'defect'" if key == "time" else f"{'+' * (key != 'score')}score IS NOT NULL"
         )
-        return self._page(Defect, tests, values, key, direction, cursor, limit)
+        page = self._page(Defect, "latest l", tests, values, key, direction, cursor, limit)
+        if wanted.piece is not None:
+            page.items = [seen_from(defect, wanted.piece) for defect in page.items]
+        return page
 
     def pieces(
         self, name: str | None, verdict: str | None, cursor: str | None, limit: int
     ) -> Page[Piece]:
-        tests, values = ["type = 'piece'"], list[Value]()
+        tables, tests, values = "pieces CROSS JOIN latest l USING (id)", ["1"], list[Value]()
         if name:
             tests.append("instr(lower(piece), lower(?))")
             values.append(name)
         if verdict:
             tests.append(
-                "(SELECT json_extract(json, '$.verdict') FROM events WHERE seq = l.seq) = ?"
+                "(SELECT json ->> 'verdict' FROM events WHERE seq = l.seq AND json_valid(json)) = ?"
             )
             values.append(verdict)
-        return self._page(Piece, tests, values, "time", "DESC", cursor, limit)
+        return self._page(Piece, tables, tests, values, "number", "DESC", cursor, limit)
 
     def _page[Item](
         self,
         kind: type[Item],
+        tables: str,
         tests: list[str],
         values: list[Value],
         key: str,
@@ -157,15 +123,16 @@ class StoreView(StoreReader):
     ) -> Page[Item]:
         """The cursor is the last item's id. Reviews do not move it, as they would an offset."""
         if cursor:
-            place = self.rows(f"SELECT {key}, id FROM latest WHERE id = ?", [cursor])
+            place = self.rows(f"SELECT {key}, id FROM {tables} WHERE id = ?", [cursor])
             if not place:
                 raise InputError("that cursor is unknown; begin again without it")
             tests = [*tests, f"({key}, +id) {'<' if direction == 'DESC' else '>'} (?, ?)"]
             values = [*values, *place[0]]
         order = f"{key} {direction}, +id {direction}"
-        sql = f"SELECT seq FROM latest l WHERE {' AND '.join(tests)} ORDER BY {order} LIMIT ?"
-        items: list[Any] = self.selected(kind, sql, [*values, limit + 1])
-        return Page(items[:limit], items[limit - 1].id if len(items) > limit else None)
+        sql = f"SELECT seq, id FROM {tables} WHERE {' AND '.join(tests)} ORDER BY {order} LIMIT ?"
+        found = self.rows(sql, [*values, limit + 1])
+        items = self.records(kind, [seq for seq, _ in found[:limit]])
+        return Page(items, found[limit - 1][1] if len(found) > limit else None)
 
 
 def _standing(standing: Standing | None) -> str:

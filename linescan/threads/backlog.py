@@ -1,5 +1,6 @@
 """A queue between threads that is bounded in bytes."""
 
+from queue import ShutDown
 from threading import Condition
 
 
@@ -18,13 +19,15 @@ class Backlog[Item]:
         return self._size / self._capacity
 
     def put(self, item: Item, size: int, *, wait: bool = True, wake: bool = True) -> bool:
-        """Without `wake`, the item lies until the taker next looks."""
+        """Without `wake`, the item lies until the taker next looks. Raises `ShutDown`."""
         with self._changed:
             while self._size >= self._capacity and not self.closed:
                 if not wait:
                     return False
                 self._changed.notify_all()
                 self._changed.wait()
+            if self.closed:
+                raise ShutDown
             self._items.append(item)
             self._size += size
             if wake:

@@ -1,11 +1,18 @@
-"""Whether the loops are turning, and whether the daemon can do its job."""
+"""Whether the daemon's threads are working, and whether it can do its job."""
 
-import os
-import socket
 import time
-from contextlib import suppress
+from typing import Literal, NamedTuple
 
 STALL_SECONDS = 10
+
+
+class Stall(NamedTuple):
+    thread: str
+    problem: Literal["stalled", "dead"]
+    seconds: float  # Since it was last known to work.
+
+    def __str__(self) -> str:
+        return f"{self.thread}: {self.problem} for {self.seconds:.0f} s"
 
 
 class Health:
@@ -13,10 +20,15 @@ class Health:
 
     def __init__(self) -> None:
         self._beats: dict[str, float] = {}
+        self._deaths: dict[str, float] = {}
         self._faults: dict[str, str] = {"daemon": "starting"}
 
-    def beat(self, loop: str) -> None:
-        self._beats[loop] = time.monotonic()
+    def beat(self, thread: str) -> None:
+        """Once it has begun to, a thread must go on beating."""
+        self._beats[thread] = time.monotonic()
+
+    def died(self, thread: str) -> None:
+        self._deaths[thread] = time.monotonic()
 
     def set_fault(self, part: str, fault: str | None) -> None:
         if fault is None:
@@ -25,23 +37,15 @@ class Health:
             self._faults[part] = fault
 
     @property
-    def stalls(self) -> list[str]:
-        return self.stalled_for(STALL_SECONDS)
-
-    def stalled_for(self, seconds: float) -> list[str]:
-        now = time.monotonic()
-        return [
-            f"{loop}: stalled for {now - beat:.0f} s"
-            for loop, beat in self._beats.copy().items()
-            if now - beat > seconds
+    def stalls(self) -> list[Stall]:
+        now, deaths = time.monotonic(), self._deaths.copy()
+        return [Stall(thread, "dead", now - death) for thread, death in deaths.items()] + [
+            Stall(thread, "stalled", now - beat)
+            for thread, beat in self._beats.copy().items()
+            if now - beat > STALL_SECONDS and thread not in deaths
         ]
 
     @property
     def faults(self) -> list[str]:
-        return [f"{part}: {fault}" for part, fault in self._faults.copy().items()] + self.stalls
-
-
-def tell_systemd(state: str) -> None:
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link, suppress(OSError):
-            link.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
+        own = [f"{part}: {fault}" for part, fault in self._faults.copy().items()]
+        return [*own, *map(str, self.stalls)]

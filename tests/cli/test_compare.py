@@ -5,7 +5,8 @@ import pytest
 
 from linescan.cli.compare import compare
 from linescan.core.errors import InputError
-from linescan.store.store import Changes, Store
+from linescan.pieces.history import Changes
+from linescan.store.store import Store
 from tests.export.test_compare import PLACES, pit
 
 SETTINGS = 'state_dir = "."\n[[cameras]]\nname = "left"\nbind = "ipc://frames"\nmodel = "rail"\n'

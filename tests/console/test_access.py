@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pytest
 
 from linescan.console import access
-from linescan.console.live import DaemonHandle
 from linescan.daemon.http import application
 from linescan.daemon.metrics import Metrics
+from linescan.daemon.store_only import StoreOnly
 from linescan.settings.schema import Settings
 from linescan.store.store import Store
 from linescan.threads.health import Health
@@ -37,7 +37,9 @@ def site(tmp_path):
     def make(**http):
         cameras = [{"name": "left", "model": "rail", "bind": "tcp://127.0.0.1:*"}]
         settings = Settings(state_dir=tmp_path, cameras=cameras, http=http)
-        app = application(settings, Metrics(), Health(), DaemonHandle(None, lambda _: ["left"]))
+        daemon = StoreOnly(tmp_path, {})
+        daemon.notify = lambda _: ["left"]
+        app = application(settings, Metrics(), Health(), daemon)
 
         def ask(path, headers=None, body=None, peer="127.0.0.1"):
             return asyncio.run(

@@ -39,7 +39,7 @@ def decisions(rig):
 def test_live_follows_the_camera_and_says_when_the_daemon_is_gone(rig, page):
     page.goto(rig.start(MILLIMETRES).url)
     status = page.locator(".status")
-    expect(status).to_contain_text("nothing has come from the camera yet")
+    expect(status).to_contain_text("waiting for frames")
     pusher, lines = rig.pusher(), iter(range(0, 10**6, 200))
 
     def send():

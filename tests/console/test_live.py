@@ -1,4 +1,3 @@
-from collections import Counter
 from types import SimpleNamespace
 
 import cv2
@@ -9,7 +8,7 @@ from linescan.acquire.simulator.mill import simulate_coil
 from linescan.console import live
 from linescan.console.live import LiveView
 from linescan.console.viewfinder import ROWS
-from linescan.core.frame import Control
+from linescan.core.camera_state import CameraState
 from linescan.core.geometry import Span
 from linescan.pipeline.report import Accounted, Report
 from tests.made_events import defect
@@ -27,42 +26,14 @@ def decoded(picture):
     return cv2.imdecode(np.frombuffer(picture.jpeg, np.uint8), cv2.IMREAD_UNCHANGED)
 
 
-def test_idle_is_told_from_blind(clock):
+def test_speed_is_that_of_the_last_seconds(clock):
     view = LiveView()
-
-    def after(seconds, message=None, **lines):
-        clock.now += seconds
-        if lines:
-            view.see(frame(strip(1, 8)), 0)
-            view.note(Report(lines=Counter(lines)))
-        elif message:
-            view.see(message, None)
-        status = view.status("left", None)
-        return f"{status.state}: {status.why}"
-
-    assert after(0) == "blind: nothing has come from the camera yet"
-    assert after(1, inspected=10) == "inspecting: "
-    assert after(1, inspected=10, dark=1) == "blind: the picture is dark"
-    assert after(3, inspected=10) == "inspecting: "
-    assert after(3, idle=10).startswith("idle")
-    assert after(3) == "blind: nothing has come from the camera for 3 s"
-    assert after(1, Control("heartbeat", moving=False)) == "idle: at rest"
-    assert after(1, Control("heartbeat", moving=True)) == "blind: moving, and no frames come"
-    assert after(1, Control("heartbeat")).startswith("blind")
-    assert after(1, Control("heartbeat", moving=False)) == "idle: at rest"
-    assert after(11) == "blind: nothing has come from the camera for 11 s"
-    assert after(1, Control("end")) == after(100) == "idle: between pieces"
-
-
-def test_speed_and_the_current_pieces_coverage(clock):
-    view = LiveView()
-    view.note(Report(lines=Counter(lost=1000), ending="end"))
     for step in range(8):
         clock.now += 0.5
-        run = Accounted(None, Span(0, 0), (500 - 50 * step, 450 - 50 * step), None, "moving")
-        view.note(Report(lines=Counter(inspected=90, lost=10), runs=[run]))
-    status = view.status("left", None)
-    assert (status.lines_per_s, status.speed_m_s, status.coverage) == (200, 0.1, 0.9)
+        lines = Accounted(Span(0, 100), "inspected", (500 - 50 * step, 450 - 50 * step), None)
+        view.add_report(Report(accounted=[lines]))
+    status = view.status("left", CameraState(""), None)
+    assert (status.lines_per_s, status.speed_m_s) == (200, 0.1)
 
 
 @pytest.mark.parametrize(("width", "height"), [(128, 50), (1000, 7), (1000, 3000)])
@@ -71,11 +42,13 @@ def test_a_box_lies_on_its_defect_however_frames_are_cut(clock, width, height):
     assert view.picture() is None
     for line in range(0, len(pixels), height):
         for index, name in enumerate(("red", "blue")):
-            view.see(
+            view.add_frame(
                 frame(pixels[line : line + height, :, index : index + 1], channels=(name,)), line
             )
     found = defect(lines=Span(5400, 5460), columns=Span(60, 120))
-    view.note(Report([found, defect(id="old"), defect(id="other", stream="t", lines=found.lines)]))
+    view.add_report(
+        Report([found, defect(id="old"), defect(id="other", stream="t", lines=found.lines)])
+    )
     clock.now += 1
     picture = view.picture()
     assert ([box.id for box in picture.defects], picture.lines.stop) == (["d"], 6000)
@@ -88,7 +61,7 @@ def test_a_box_lies_on_its_defect_however_frames_are_cut(clock, width, height):
 def test_unwatched_it_keeps_only_the_last_frame(clock):
     view = LiveView()
     for line in range(0, 1000, 100):
-        view.see(frame(strip(100, 64)), line)
+        view.add_frame(frame(strip(100, 64)), line)
     assert (decoded(view.picture()).mean(axis=0) > 50).sum() == 100
 
 
@@ -96,15 +69,15 @@ def test_a_counter_that_steps_back_begins_a_new_picture(clock):
     view = LiveView()
     view.picture()
     clock.now += 1
-    view.see(frame(strip(100, 64)), 0)
-    view.see(frame(strip(10, 64)), 50)
+    view.add_frame(frame(strip(100, 64)), 0)
+    view.add_frame(frame(strip(10, 64)), 50)
     assert (decoded(view.picture()).mean(axis=0) > 50).sum() == 10
 
 
 def test_set_up_shows_edges_saturation_and_focus():
     def aim(pixels, **header):
         view = LiveView()
-        view.see(frame(pixels[:, :, None], **header), 0)
+        view.add_frame(frame(pixels[:, :, None], **header), 0)
         return view.aim()
 
     pixels = next(simulate_coil(0).stretches())

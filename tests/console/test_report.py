@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 import subprocess
@@ -6,11 +5,11 @@ import subprocess
 import pytest
 
 from linescan.cli.report import report
-from linescan.core.errors import InputError
-from linescan.daemon.http import serving, without_cameras
+from linescan.core.errors import InputError, StoreError
+from linescan.daemon.store_only import StoreOnly
 from linescan.export.defect_map import Dots
 from linescan.export.report import Scale, _dots, file_name
-from linescan.settings.schema import HttpSettings
+from linescan.pieces.reviews import Decision
 from tests.console.coils import MARKUP, MILLIMETRES, api, play, review, spots
 from tests.rig import COMMAND
 
@@ -81,7 +80,5 @@ def test_serve_reviews_a_copied_store_without_settings(rig, tmp_path):
 
 def test_serve_only_reads_a_store_that_a_daemon_writes(rig):
     play(rig.start(), "a", spots(40))
-    http = HttpSettings(listen="127.0.0.1:0")
-    with serving(http, without_cameras(rig.state, http, {})) as rig.url:
-        status, refusal = review(rig, "rejected", *api(rig, "defects")["items"])
-    assert status == 503 and "another daemon" in json.dumps(refusal)
+    with pytest.raises(StoreError, match="another daemon"):
+        StoreOnly(rig.state, {}).review([Decision(api(rig, "defects")["items"][0]["id"], None)])

@@ -15,7 +15,7 @@ from linescan.acquire.transport.access import SocketAccess
 from linescan.acquire.transport.keys import make_keys, read_peer_key
 from linescan.cli.app import app
 from linescan.core.errors import InputError, LinkError, SettingsError
-from linescan.settings.cameras import configure
+from linescan.settings.config import configure
 from linescan.settings.file import load_settings
 from tests.rig import ANY_PORT, PATIENCE, frame_parts, linescan, until
 from tests.toy import strip

@@ -15,7 +15,7 @@ from linescan.daemon import camera_worker as station
 from linescan.daemon.daemon import Daemon
 from linescan.inference.engine import Engine
 from linescan.settings.file import load_settings
-from linescan.store.store import FILE_NAME, StoreReader
+from linescan.store.reader import FILE_NAME, StoreReader
 from tests.rig import control_parts, frame_parts, until
 from tests.toy import strip
 

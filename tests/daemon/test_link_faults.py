@@ -8,6 +8,7 @@ import zmq
 from linescan import Sender
 from linescan.acquire.transport import connection
 from linescan.core.errors import LinkError
+from linescan.pipeline.report import Report
 from linescan.plant import publisher
 from tests.made_events import gap
 from tests.proxy import Proxy
@@ -87,7 +88,8 @@ def test_a_stalled_subscriber_holds_up_nothing_and_is_not_saved_for(rig, monkeyp
     stalled = rig.subscriber()
     for number in range(400):  # One by one, so that a subscriber that read would get them all.
         event = gap(id=str(number), stream="x" * 50_000)
-        rig.daemon.writer.submit(lambda ledger, event=event: ledger.tell(event)).result(PATIENCE)
+        rig.daemon._writer.deliver("left", Report([event]), 0)
+        until(lambda event=event: rig.events(id=event.id))
     with Sender(rig.endpoints[0]) as sender:
         sender.send(strip(128, 64, spots=[SPOT]))
     assert until(rig.boxes) == [SPOT]

@@ -8,7 +8,7 @@ import cv2
 import pytest
 
 from linescan import Sender
-from linescan.store.store import FILE_NAME
+from linescan.store.reader import FILE_NAME
 from tests.rig import control_parts, frame_parts, printed, until
 from tests.toy import strip
 
@@ -55,7 +55,6 @@ def test_recipes_switch_between_pieces_and_lose_no_line(rig):
         sender.send(pixels, piece="1")
         until(rig.boxes)
         rig.post("/api/notices", {"recipe": "lenient"})
-        until(lambda: rig.metric("messages_total") == 2)
         for piece in ("1", "2", "B-3", "4"):
             sender.send(pixels, piece=piece)
     rig.wait_for_lines(1000, outcome="inspected")

@@ -2,7 +2,12 @@
 
 import signal
 
+import pytest
+
 from linescan import Sender
+from linescan.core.errors import SettingsError
+from linescan.settings.file import load_settings
+from tests.console.coils import api
 from tests.rig import until
 from tests.toy import strip
 
@@ -38,3 +43,19 @@ def test_pieces_after_a_reload_have_the_new_rolls_and_mileposts(rig):
     following, later = roll_and_chainage("following"), roll_and_chainage("later")
     assert later == ("reground", 100.95)
     assert following == later, "the new tables came a piece late"
+
+
+def test_a_reload_takes_up_the_codes_with_everything_else_or_not_at_all(rig):
+    def write_tables(code, diameter):
+        (rig.folder / "codes.csv").write_text(f"class,code\nspot,{code}\n")
+        (rig.folder / "rolls.csv").write_text(f"name,diameter_mm\nF1,{diameter}\n")
+
+    write_tables("007", 700)
+    rig.start(codes="codes.csv", rolls="rolls.csv")
+    write_tables("008", "large")
+    with pytest.raises(SettingsError, match="not a number"):
+        rig.daemon.reload(load_settings(rig.config))
+    assert api(rig, "choices")["codes"] == {"spot": "007"}
+    write_tables("009", 700)
+    rig.daemon.reload(load_settings(rig.config))
+    assert api(rig, "choices")["codes"] == {"spot": "009"}

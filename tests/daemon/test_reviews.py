@@ -60,3 +60,23 @@ def test_a_confirmed_defect_counts_whatever_its_score(rig):
     ):
         assert review(rig, decision, defect)[0] == 200
         assert verdict(rig) == expected, decision
+
+
+def test_a_review_that_was_refused_is_never_stored_later(rig):
+    play(rig.start(), "coil", spots(40))
+    [defect] = rig.events(type="defect")
+    with closing(sqlite3.connect(rig.state / "events.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert review(rig, "rejected", defect)[0] == 503
+    play(rig, "next", stream="t")
+    assert (rig.events(type="defect"), rig.events(type="piece")[0]["verdict"]) == ([defect], "hold")
+
+
+def test_a_review_of_an_older_revision_is_refused_with_the_newer_one(rig):
+    play(rig.start(), "coil", spots(40, 200))
+    first, second = rig.events(type="defect")
+    status, [confirmed] = review(rig, "confirmed", first, revision=0)
+    assert (status, confirmed["revision"]) == (200, 1)
+    status, answer = review(rig, "rejected", second, first, revision=0)
+    assert (status, answer["defects"]) == (409, [confirmed])
+    assert rig.events(type="defect") == [second, confirmed]

@@ -1,7 +1,7 @@
 import pytest
 
 from linescan.core.errors import SettingsError
-from linescan.settings.cameras import configure
+from linescan.settings.config import configure
 from linescan.settings.file import load_settings
 
 CAMERA = '[[cameras]]\nname = "left"\nbind = "tcp://127.0.0.1:5555"\nmodel = "rail"\n'

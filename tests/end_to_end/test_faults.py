@@ -13,10 +13,12 @@ import pytest
 import zmq
 
 from linescan import Sender
+from linescan.acquire.recording.folder import RecordingFolder
 from linescan.core.errors import LinescanError
 from linescan.daemon import daemon
 from linescan.inference.scorer import Scorer
-from linescan.store.store import FILE_NAME, Store
+from linescan.store.reader import FILE_NAME
+from linescan.store.store import Store
 from linescan.threads import health
 from tests.rig import by_id, control_parts, frame_parts, until
 from tests.toy import strip
@@ -156,7 +158,7 @@ def test_scores_that_are_not_numbers_are_a_gap_and_it_recovers(rig, monkeypatch)
     assert rig.get("/readyz")[0] == 200
 
 
-def test_a_clock_that_jumps_changes_only_the_times(rig):
+def test_frames_stamped_with_any_time_change_only_the_times(rig):
     pixels, now = strip(768, 64, spots=[(250, 262, 8, 16), (506, 518, 8, 16)]), time.time_ns()
     with Sender(rig.start().endpoints[0]) as sender:
         for part, when in zip(np.split(pixels, 3), (now, 0, 2**63 - 1), strict=True):
@@ -169,3 +171,14 @@ def test_a_clock_that_jumps_changes_only_the_times(rig):
 def test_logs_can_be_json(rig):
     rig.spawn(log="json").stop()
     assert json.loads(rig.log.splitlines()[-1])["message"] == "stopped"
+
+
+@pytest.mark.parametrize("thread", ["recorder left", "writer", "camera left"])
+def test_a_thread_that_dies_fails_the_health_check(rig, monkeypatch, thread):
+    rig.start({"record": {"keep": "always"}})
+    place = {"r": (RecordingFolder, "write"), "w": (Store, "append"), "c": (Scorer, "score")}
+    monkeypatch.setattr(*place[thread[0]], lambda *_, **__: 1 / 0)
+    rig.pusher().send_multipart(frame_parts(SPOTTED, line=0))
+    until(lambda: f"{thread}: dead" in rig.get("/healthz")[1])
+    with pytest.raises(ZeroDivisionError):
+        rig.stop()

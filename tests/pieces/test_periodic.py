@@ -72,7 +72,7 @@ def test_two_rolls_in_one_lane_and_fragments_are_told_apart():
 
 def test_a_mark_that_stops_is_closed_before_the_piece_ends():
     search = PeriodicMarks()
-    events = [event for defect in marks([*range(6), 40.5]) for event in search.push(defect)]
+    events = [event for defect in marks([*range(6), 40.5]) for event in search.push(defect).news]
     assert [(event.state, event.repeats) for event in events] == [("open", 5), ("closed", 6)]
     assert search.finish() == []
 

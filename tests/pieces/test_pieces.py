@@ -3,51 +3,13 @@
 import numpy as np
 import pytest
 
-from linescan.core.camera import Camera
-from linescan.core.events import Review, final_revisions
 from linescan.core.frame import Control
-from linescan.core.notice import Notice
 from linescan.core.route import Route
 from linescan.core.rules import Rule
 from linescan.inference.scorer import Scorer
-from linescan.offline.session import Notebook
-from linescan.pieces import storms as floodgate
-from linescan.pieces import tracker as clerk
-from linescan.pipeline.pipeline import Pipeline
+from linescan.pieces import machine, storms
+from tests.pieces.line import END, SCORER, Line, notice, spots
 from tests.toy import cut, frame, spot_model, strip
-
-SCORER = Scorer(spot_model())
-END = Control("end")
-
-
-class Line:
-    def __init__(self, scorer=SCORER, **camera):
-        self.notebook, self.log = Notebook(), []
-        self.notebook.open("camera")
-        camera = Camera(**{"mm_per_line": 1, "mm_per_column": 1} | camera)
-        self.inspector = Pipeline(scorer, camera, self.notebook.take)
-
-    def push(self, *messages):
-        for message in messages:
-            self.inspector.push(message)
-        self.log += self.notebook.new_events()
-        return self
-
-    def of(self, kind):
-        events = [event for event in final_revisions(self.log) if event.type == kind]
-        return sorted(events, key=lambda event: (event.stream, event.lines))
-
-    @property
-    def pieces(self):
-        return [(piece.piece, *piece.lines, piece.verdict) for piece in self.of("piece")]
-
-
-def notice(**keys):
-    return Control("notice", notice=Notice(**keys))
-
-
-def spots(*tops, size=8, left=24):
-    return [(top, top + size, left, left + size) for top in tops]
 
 
 def test_a_clean_piece_passes_and_any_defect_holds():
@@ -105,7 +67,7 @@ def test_notices_give_the_same_pieces_however_late_they_come(seed):
     for message in messages:
         line.push(message)
         if rng.random() < 0.3:
-            line.inspector.flush()
+            line.flush()
     verdicts = ["pass", "hold", "pass", "pass"]
     assert line.pieces == list(zip("abcd", range(0, 1600, 400), range(400, 2000, 400), verdicts))  # noqa: B905
     assert [(d.piece, d.from_head_m) for d in line.of("defect")] == [("b", 0.04), ("b", 0.32)]
@@ -177,7 +139,7 @@ def test_a_nuisance_is_stored_and_holds_nothing():
 
 
 def test_a_storm_is_bounded_reported_and_holds(monkeypatch):
-    monkeypatch.setattr(floodgate, "BURST", 50)
+    monkeypatch.setattr(storms, "BURST", 50)
     marks = [spot for left in range(0, 256, 16) for spot in spots(*range(0, 4000, 16), left=left)]
     line = Line(rules=(Rule(max_count=10**6),)).push(frame(strip(4000, 256, spots=marks)), END)
     [storm], [piece], told = line.of("storm"), line.of("piece"), len(line.of("defect"))
@@ -186,7 +148,7 @@ def test_a_storm_is_bounded_reported_and_holds(monkeypatch):
 
 
 def test_an_endless_stream_is_judged_in_parts(monkeypatch):
-    monkeypatch.setattr(clerk, "MAX_UNNAMED_EVENTS", 3)
+    monkeypatch.setattr(machine, "MAX_UNNAMED_EVENTS", 3)
     tops = np.random.default_rng(0).choice(np.arange(0, 20_000, 40), 30, replace=False)
     pieces = Line().push(frame(strip(20_000, 64, spots=spots(*tops))), END).of("piece")
     assert [piece.lines.start for piece in pieces[1:]] == [
@@ -268,12 +230,7 @@ def test_rolling_back_counts_a_defect_once():
 def test_a_review_changes_the_verdict_and_can_be_taken_back():
     pixels = strip(4000, 64, spots=spots(*range(8, 4000, 400)))
     line = Line().push(frame(pixels, piece="a"), END)
-    defects, ledger = line.of("defect"), line.notebook.ledger
     assert line.of("periodic")
-    for review, verdict in (
-        (Review(decision="rejected", by="x", time="t"), "pass"),
-        (None, "hold"),
-    ):
-        ledger.review({defect.id: review for defect in defects})
-        line.log += ledger.journal.commit()
+    for decision, verdict in (("rejected", "pass"), (None, "hold")):
+        line.review(decision, *line.of("defect"))
         assert (line.pieces[0][3], line.of("defect")[0].label) == (verdict, "spot")

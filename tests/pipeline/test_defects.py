@@ -108,9 +108,3 @@ def test_a_nan_makes_its_row_a_gap(scorer, monkeypatch):
     run = Run(scorer).push(frame(strip(100, 32, spots=[(40, 48, 8, 16)]))).finish()
     assert (run.gaps, run.boxes) == ([("engine", 20, 24)], [(40, 48, 8, 16)])
     assert run.total("lines") == {"inspected": 96, "engine": 4}
-
-
-def test_an_offset_moves_defects_and_gaps_along(scorer):
-    run = Run(scorer, mm_per_line=0.5, along_offset_mm=1000)
-    run.push(frame(strip(100, 32, spots=[(40, 48, 8, 16)]), 100)).finish()
-    assert [event.along_mm for event in run.events] == [(1000, 1050), (1070, 1074)]

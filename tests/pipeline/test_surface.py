@@ -12,6 +12,7 @@ from linescan.core.frame import Control
 from linescan.core.geometry import Span
 from linescan.inference.scorer import Scorer
 from linescan.pipeline.pipeline import Pipeline
+from linescan.pipeline.recipe import LoadedRecipe
 from linescan.pipeline.surface.finder import SurfaceFinder
 from linescan.pipeline.surface.log import EVENT_LINES
 from tests.pipeline.scenes import BACKGROUND, STEEL, Scene, dark_model, noisy, surfaces
@@ -199,8 +200,8 @@ def test_a_clip_that_starts_on_the_grid_finds_the_same_defect():
     scene, scorer = Scene(stones=100), Scorer(dark_model(scale=3))
     scene.notch(range(2200, 2260), 40, "left")
     pixels = scene.picture()
-    live = Run(scorer).push(frame(pixels, 7))
-    start = live.inspector.on_grid(1000)
+    live = Run(scorer).push(frame(pixels[:993], 7))
+    start = live.inspector.push(frame(pixels[993:], 1000)).resume.accounted
     clip = Run(scorer).push(frame(pixels[start - 7 :], start))
     found = [
         [each for each in run.finish().defects if each.lines[0] > 2100] for run in (live, clip)
@@ -213,7 +214,7 @@ def test_memory_stays_level(scorer):
     scene = Scene(width=320, band=100)
     scene.levels[1000:1400] = 0
     frames, sizes = cut(scene.picture(), lambda: 500), []
-    inspector = Pipeline(scorer, Camera(), lambda report: None)
+    inspector = Pipeline([LoadedRecipe(scorer, Camera())], lambda report: None)
     tracemalloc.start()
     for _ in range(4):
         for each in frames * 5:

@@ -3,20 +3,16 @@ import time
 
 import pytest
 
-from linescan.core.camera import Camera
 from linescan.core.events import Review
 from linescan.core.frame import Control
-from linescan.inference.scorer import Scorer
-from linescan.pieces.ledger import Ledger
-from linescan.pieces.pending import Journal
-from linescan.pieces.tracker import Clerk
-from linescan.pipeline.pipeline import Pipeline
+from linescan.pieces.history import Changes
 from linescan.store import retention as module
 from linescan.store.query import Query
 from linescan.store.retention import Limits, Retention
-from linescan.store.store import Changes, Store
+from linescan.store.store import Store
 from tests.made_events import defect
-from tests.toy import frame, spot_model, strip
+from tests.pieces.line import Line
+from tests.toy import frame, strip
 
 DAY = 86_400
 CONFIRMED = Review(decision="confirmed", by="crew", time="t")
@@ -90,8 +86,9 @@ def test_by_size_recordings_go_first_then_pictures_then_events(store, clock):
 
 
 def test_by_age_and_never_what_is_undelivered(store, clock):
-    retention = Retention(store, Limits(1e9, event_seconds=30 * DAY, picture_seconds=7 * DAY))
-    retention.delivered = lambda: 60
+    retention = Retention(
+        store, Limits(1e9, event_seconds=30 * DAY, picture_seconds=7 * DAY), lambda: 60
+    )
     fill(store, 100)
     record(store, 3)
     assert swept(retention, clock) == (3, 100, 100)
@@ -103,8 +100,7 @@ def test_by_age_and_never_what_is_undelivered(store, clock):
 
 def test_undelivered_events_go_last_and_loudly(store, clock, caplog):
     fill(store, 3000)
-    retention = Retention(store, Limits(1e6))
-    retention.delivered = lambda: 100
+    retention = Retention(store, Limits(1e6), lambda: 100)
     swept(retention, clock)
     assert (retention.dropped["events"], retention.dropped["undelivered_events"] > 0) == (99, True)
     assert "undelivered events are gone" in caplog.text
@@ -121,12 +117,17 @@ def test_a_clock_that_jumps_ages_nothing(store, clock):
 
 
 def test_a_piece_that_has_lost_events_cannot_pass(store, clock):
-    ledger = Ledger(Journal(store))
-    inspector = Pipeline(Scorer(spot_model()), Camera(), Clerk("camera", ledger).take)
-    inspector.push(frame(strip(400, 64, spots=[(8, 16, 8, 16)]), piece="endless"))
-    inspector.flush()
-    ledger.journal.commit()
-    swept(Retention(store, Limits(0)), clock)
-    inspector.push(Control("end"))
-    [piece] = ledger.journal.commit()
+    line = Line(store=store).push(frame(strip(400, 64, spots=[(8, 16, 8, 16)]), piece="endless"))
+    swept(Retention(line.flush().store, Limits(0)), clock)
+    [piece] = line.push(Control("end")).of("piece")
     assert piece.reasons == ("retention has dropped some of its events",)
+
+
+def test_stops_alone_cannot_outgrow_the_store(store, clock):
+    line = Line(store=store)
+    for stop in range(50):
+        line.push(frame(strip(16, 16), 32 * stop, position_mm=(16 * stop, 16 * stop + 16)))
+        line.push(frame(strip(16, 16), 32 * stop + 16, position_mm=(16 * stop + 16,) * 2))
+    assert store.rows("SELECT count(*) FROM legs")[0][0] > 100
+    swept(Retention(store, Limits(0)), clock)
+    assert store.rows("SELECT count(*) FROM legs") == [(0,)]

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 from linescan.core.errors import StoreError
 from linescan.core.geometry import Span
 from linescan.core.progress import Progress
+from linescan.pieces.history import Changes
 from linescan.store.query import Query
-from linescan.store.store import FILE_NAME, Changes, Store, StoreReader
+from linescan.store.reader import FILE_NAME, StoreReader
+from linescan.store.store import Store
 from tests.made_events import defect, gap
 
 
@@ -26,9 +28,9 @@ def test_what_was_stored_comes_back_whole(tmp_path):
         stored = store.append(Changes([defect(), far], {"d": b"png"}, {("left", "s"): mark}))
     with StoreReader(folder) as store:
         assert list(store.events(Query())) == stored == [defect(seq=1), replace(far, seq=2)]
-        assert (store.picture("d"), store.mark("left", "s")) == (b"png", mark)
+        assert (store.picture("d"), store.progress("left", "s")) == (b"png", mark)
         assert list(store.events(Query(piece=far.piece))) == stored[1:]
-        assert store.mark("right", "s") is None
+        assert store.progress("right", "s") is None
 
 
 def test_a_revision_replaces_the_last_and_overwrites_nothing(tmp_path):
@@ -64,12 +66,12 @@ def test_a_closed_store_is_one_file(tmp_path):
     with Store(tmp_path) as store:
         store.append(Changes([defect()]))
     ids(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == [FILE_NAME]
+    assert [path.name for path in tmp_path.glob("events*")] == [FILE_NAME]
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [("user_version = 2", "format 2; upgrade"), ("application_id = 1", "not a linescan")],
+    [("user_version = 3", "format 3; upgrade"), ("application_id = 1", "not a linescan")],
 )
 def test_a_newer_or_foreign_store_is_refused(tmp_path, change, cause):
     Store(tmp_path).close()

@@ -27,7 +27,7 @@ from linescan.console.live import LiveView
 from linescan.core.frame import Frame
 from linescan.pipeline.report import Report
 from linescan.store.query import Query
-from linescan.store.store import FILE_NAME, StoreReader
+from linescan.store.reader import FILE_NAME, StoreReader
 from speed import large_store, scenes
 from speed.running import camera, running
 

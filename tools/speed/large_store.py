@@ -8,7 +8,8 @@ from linescan.core.piece import Setup, Stretch
 from linescan.core.rules import ANY_DEFECT
 from linescan.core.times import timestamp
 from linescan.export.pictures import to_png
-from linescan.store.store import Changes, Store
+from linescan.pieces.history import Changes
+from linescan.store.store import Store
 
 DEFECTS, LARGE, SMALL = 1_000_000, 200_000, 1000
 LINES_APART = 150  # At 0.5 mm a line, the large coil is 15 km long.
@@ -26,7 +27,7 @@ INSERT INTO latest SELECT
     'coil-' || first, strftime('%Y-%m-%dT%H:%M:%f000Z', {START_SECONDS} + n / 100.0, 'unixepoch'),
     CASE WHEN b % 97 = 0 THEN 'scratch' WHEN b % 7 = 0 THEN 'patches' ELSE 'inclusion' END,
     0.5 + b % 5000 / 10000.0, (n - first) * {LINES_APART} / 2000.0,
-    b % 1900 / 2.0, b % 1900 / 2.0 + 4 + a % 9, 1, a % 10 > 0, NULL
+    b % 1900 / 2.0, b % 1900 / 2.0 + 4 + a % 9, 1, a % 10 > 0, NULL, NULL
 FROM drawn
 """
 _LOG = """
@@ -38,7 +39,7 @@ INSERT INTO events SELECT seq, id, printf(
     id, piece, start, stop, time, start / 2.0, stop / 2.0, 2 * across_start, 2 * across_stop,
     class, score, iif(agreed, ',"threshold"', ''), across_start, across_stop,
     (stop - start) / 2.0, across_stop - across_start, position_m, across_start
-) FROM latest
+), NULL FROM latest
 """
 
 

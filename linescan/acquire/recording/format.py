@@ -19,7 +19,7 @@ from mcap.stream_reader import StreamReader
 from mcap.writer import MCAP0_MAGIC, CompressionType, Writer
 
 from linescan.acquire.transport.receiver import MAX_PART_BYTES, Message
-from linescan.acquire.wire.messages import Dialect, decode
+from linescan.acquire.wire.messages import Dialect, decode, encode
 from linescan.core.errors import FrameError, InputError
 from linescan.core.frame import Control, Frame
 from linescan.core.progress import Progress
@@ -39,7 +39,7 @@ class RecordingInfo(msgspec.Struct, frozen=True):
 
 
 class Entry(NamedTuple):
-    message: Message
+    message: Message | None  # A notice from the API came in none.
     content: Frame | Control
     line: int | None = None  # The number that the frame's first line was given.
     resume: Progress | None = None  # Where a replay that begins with this frame must take up.
@@ -48,7 +48,7 @@ class Entry(NamedTuple):
     def size(self) -> int:
         """In memory or on disk, with an allowance for what each adds."""
         unpacked = self.content.pixels.nbytes if isinstance(self.content, Frame) else 0
-        return max(unpacked, sum(map(len, self.message.parts))) + 2048
+        return max(unpacked, sum(map(len, self.message.parts if self.message else ()))) + 2048
 
 
 class RecordingWriter:
@@ -65,7 +65,8 @@ class RecordingWriter:
         return self._file.tell()
 
     def write(self, entry: Entry) -> None:
-        received, taken = entry.message.received_ns or 0, entry.content.time_ns or 0
+        taken = entry.content.time_ns or 0
+        received = entry.message.received_ns or 0 if entry.message else taken
         self._writer.add_message(self._channel, received, _record(entry), taken)
         self._file.flush()
 
@@ -127,6 +128,8 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 
 def _record(entry: Entry) -> bytes:
     """A header with all that the daemon assumed filled in, then a newline and the pixels."""
+    if entry.message is None:
+        return bytes(encode(entry.content)[0])
     parts, content = entry.message.parts, entry.content
     # Unknown keys are kept as they came.
     header: dict[str, Any] = msgspec.json.decode(parts[0], type=dict[str, msgspec.Raw])

@@ -2,27 +2,28 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
-from threading import Thread
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from linescan.acquire.recording.folder import RecordingFolder
 from linescan.acquire.recording.format import Entry
+from linescan.core.events import Defect, Event
 from linescan.core.frame import Control
 from linescan.core.geometry import Span
+from linescan.core.progress import Progress
 from linescan.threads.backlog import Backlog
 
 Keep = Literal["always", "defects"]
 
 MARGIN_LINES = 1792  # On both sides of a defect: as much as finding the surface looks at.
-HELD_BYTES = 24 << 20  # Waiting to hear of a defect.
+HELD_BYTES = 24 << 20  # Waiting for a defect to be found.
 QUEUED_BYTES = 32 << 20  # Waiting for the disk; as much again may be in the writing.
 
 log = logging.getLogger(__name__)
 
 
 class Recorder:
-    """The inspecting thread calls `add` and `keep`."""
+    """The inspecting thread adds to it, and another runs it."""
 
     def __init__(self, folder: RecordingFolder, keep: Keep, on_drop: Callable[[], None]) -> None:
         self.folder, self._always, self._on_drop = folder, keep == "always", on_drop
@@ -31,8 +32,27 @@ class Recorder:
         self._wanted: tuple[str, int] | None = None  # A stream, and the line to keep it up to.
         self._unbroken = False  # Whether all since the last entry queued has been queued.
         self._queue: Backlog[tuple[Entry, bool]] = Backlog(QUEUED_BYTES)
-        self._thread = Thread(target=self._write, name="recorder", daemon=True)
-        self._thread.start()
+        self._defects: list[tuple[str, Span]] = []
+
+    def run(self) -> None:
+        failing = False
+        while True:
+            last = self._queue.closed
+            for entry, unbroken in self._queue.take_all(timeout=1):
+                try:
+                    self.folder.write(entry, unbroken=unbroken)
+                    failing = False
+                except OSError as error:
+                    if not failing:
+                        log.error("cannot record in %s: %s", self.folder.folder, error.strerror)
+                    failing = True
+                    self.folder.close()
+                    self._on_drop()
+            if last:
+                return self.folder.close()
+
+    def stop(self) -> None:
+        self._queue.close()
 
     def add(self, entry: Entry) -> None:
         if self._always or (not self._held and self._is_wanted(entry)):
@@ -44,7 +64,20 @@ class Recorder:
             self._release()
             self._unbroken = False
 
-    def keep(self, stream: str, lines: Span) -> None:
+    def add_events(self, events: Iterable[Event], progress: Progress | None) -> None:
+        for event in events:
+            if isinstance(event, Defect) and not event.nuisance:
+                # A defect that is still open may have begun earlier, and needs its lines too.
+                start = min(event.lines.start, progress.accounted if progress else 2**64)
+                self._defects.append((event.stream, Span(start, event.lines.stop)))
+
+    def keep_defects(self) -> None:
+        """Call it once the frame that showed them has been added too."""
+        for stream, lines in self._defects:
+            self._keep(stream, lines)
+        self._defects.clear()
+
+    def _keep(self, stream: str, lines: Span) -> None:
         """Keep these lines and their margins, as far as they are still held."""
         start, stop = lines.widened(MARGIN_LINES)
         if self._wanted and self._wanted[0] == stream:
@@ -56,10 +89,6 @@ class Recorder:
             self._unbroken = False
         while self._held and self._is_wanted(self._held[0]):
             self._enqueue(self._release())
-
-    def close(self) -> None:
-        self._queue.close()
-        self._thread.join(timeout=5)
 
     def _is_wanted(self, entry: Entry) -> bool:
         if self._wanted is None:
@@ -78,23 +107,6 @@ class Recorder:
         self._unbroken = queued or (self._always and self._unbroken)
         if not queued:
             self._on_drop()
-
-    def _write(self) -> None:
-        failing = False
-        while True:
-            last = self._queue.closed
-            for entry, unbroken in self._queue.take_all(timeout=1):
-                try:
-                    self.folder.write(entry, unbroken=unbroken)
-                    failing = False
-                except OSError as error:
-                    if not failing:
-                        log.error("cannot record in %s: %s", self.folder.folder, error.strerror)
-                    failing = True
-                    self.folder.close()
-                    self._on_drop()
-            if last:
-                return self.folder.close()
 
 
 def _reaches(entry: Entry, stream: str, line: int) -> bool:

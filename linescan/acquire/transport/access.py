@@ -12,7 +12,7 @@ from zmq.auth.thread import ThreadAuthenticator
 from linescan.acquire.transport.connection import News
 from linescan.acquire.transport.keys import read_admitted, read_daemon_secret
 from linescan.acquire.transport.sockets import Role, Socket, check_endpoint
-from linescan.core.errors import SettingsError
+from linescan.core.errors import LinkError, SettingsError
 
 Refused = Callable[[str], None]  # Takes a message, from any thread and at any rate.
 
@@ -76,7 +76,9 @@ class Gate(ThreadAuthenticator):
             socket.curve_secretkey, socket.curve_server = read_daemon_secret(self._keys), True
 
     def report(self, news: Counter[News]) -> None:
-        """Tell of the peers that failed before they could be judged."""
+        """Report the peers that failed before they could be judged. Call it regularly."""
+        if (self._keys or self._networks) and not self.is_alive():
+            raise LinkError("the thread that admits peers has died")
         # A peer of another mechanism often hangs up first. So does a probe of an open port.
         for _ in range(news["mismatched"] + (news["hung_up"] if self._keys else 0)):
             cause = "has no key, or one for another daemon" if self._keys else "seems to use a key"

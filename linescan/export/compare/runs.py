@@ -13,6 +13,7 @@ from linescan.core.events import Defect, Event, Gap, Piece
 from linescan.core.piece import Stretch
 from linescan.core.route import Route
 from linescan.pieces.chainage import chainage_m
+from linescan.pieces.counting import counts
 
 Metres = tuple[float, float]
 
@@ -86,7 +87,7 @@ def _add_camera(run: Run, camera: str, events: list[Event], by_chainage: bool) -
         else:
             raise InputError(f"camera {camera!r} gave no positions; it needs mm_per_line")
         known.append(at_m)
-        if defect.counts and not defect.same_as:
+        if counts(defect):
             run.defects.append(Placed(at_m, _length_m(defect), rail, defect))
     if known := known + list(run.extents.get(rail) or ()):
         run.extents[rail] = min(known), max(known)

@@ -1,12 +1,14 @@
 """Find the marks that a damaged roll leaves, one to a turn. See docs/periodic-marks.md."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linescan.core.events import Defect, Periodic
 from linescan.core.rolls import TOLERANCE, Roll, periods_mm
+from linescan.pieces.counting import is_defect
 from linescan.pieces.periodic.roll_mark import WANDER_MM, RollMark, Spot
 from linescan.pieces.periodic.spacing import Search, Spacing, slack
 
@@ -14,6 +16,13 @@ LONGEST_PERIOD_MM = 30_000.0  # Unless a roll in the table has a longer one.
 REMEMBERED_DEFECTS = 4096
 NEIGHBOURS = 48
 MOST_MARKS = 64  # Followed at once.
+
+
+class Matched(NamedTuple):
+    """What came of one defect."""
+
+    news: list[Periodic]
+    repeat_of: str | None = None
 
 
 class PeriodicMarks:
@@ -27,32 +36,33 @@ class PeriodicMarks:
         self._marks: list[RollMark] = []
         self._frame: object = None
 
-    def push(self, defect: Defect) -> list[Periodic]:
+    def push(self, defect: Defect) -> Matched:
         """Take defects in roughly the order of their lines. Those that do not count are ignored."""
-        if defect.state != "closed" or not defect.counts:
-            return []
+        if defect.state != "closed" or not is_defect(defect):
+            return Matched([])
         # Positions on the two sides of a restart cannot be compared.
         frame = defect.stream, defect.restart, defect.along_mm is None
         news = [] if frame == self._frame else self.finish()
         self._frame = frame
         spot = Spot.of(defect)
         if spot.length <= 0:
-            return news
+            return Matched(news)
         for mark in [mark for mark in self._marks if mark.is_over_by(spot)]:
             self._marks.remove(mark)
-            news.append(mark.tell("closed"))
+            news.append(mark.event("closed"))
         if owner := next((mark for mark in self._marks if mark.claim(spot)), None):
             if owner.has_news:
-                news.append(owner.tell("open"))
+                news.append(owner.event("open"))
         elif len(self._marks) < MOST_MARKS and (found := self._search(spot)):
-            news.append(self._follow(*found, spot).tell("open"))
+            owner = self._follow(*found, spot)
+            news.append(owner.event("open"))
         else:
             self._strays.add(spot)
-        return news
+        return Matched(news, owner.id if owner else None)
 
     def finish(self) -> list[Periodic]:
         marks, self._marks, self._strays = self._marks, [], _Strays()
-        return [mark.tell("closed") for mark in marks]
+        return [mark.event("closed") for mark in marks]
 
     def _search(self, spot: Spot) -> tuple[dict[int, Spot], float] | None:
         for search, lane in zip(self._searches, self._strays.lanes(spot), strict=True):

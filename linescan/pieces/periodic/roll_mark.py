@@ -9,7 +9,7 @@ from linescan.core.geometry import Span
 from linescan.core.rolls import Roll, likely_roll
 from linescan.pieces.periodic.spacing import slack
 
-NOMINAL_MM_PER_PIXEL = 0.5  # For a camera with no scale. It sets tolerances, and is never told.
+NOMINAL_MM_PER_PIXEL = 0.5  # For a camera with no scale. It sets tolerances, and is never reported.
 WANDER_MM = 25.0  # Sideways, over a few repeats.
 # A repeat seen earns one, up to this, and one missed costs one. Stray defects alone cannot keep up.
 MOST_CREDIT = 12
@@ -31,17 +31,25 @@ class Spot(NamedTuple):
         return cls((head + tail) / 2, tail - head, (left + right) / 2, abs(right - left), defect)
 
 
+def period_text(mark: Periodic) -> str:
+    period = f"{mark.period_mm:.0f} mm" if mark.period_mm else f"{mark.period_lines:.0f} lines"
+    return f"every {period}" + (f", likely from {mark.roll}" if mark.roll else "")
+
+
 class RollMark:
     def __init__(self, repeats: dict[int, Spot], rolls: Sequence[Roll]) -> None:
         """`repeats` are in order, by their number of periods from the first."""
         self._first, self._rolls = repeats[0], rolls
+        self.id = event_id("periodic", self._first.defect.id)
         self._labels: Counter[str] = Counter()
-        self._revision = self._told_at = 0
+        self._found_by: list[str] = []
+        self._revision = self._reported_at = 0
         self.start_over(repeats)
 
     def start_over(self, repeats: dict[int, Spot]) -> None:
         """Take the period from these repeats alone. The mark keeps its id and its count."""
         self._line = _Line()
+        self._found_by += [spot.defect.id for spot in repeats.values()]
         for number, spot in repeats.items():
             self._add(number, spot)
         self._credit = MOST_CREDIT
@@ -56,7 +64,7 @@ class RollMark:
 
     @property
     def has_news(self) -> bool:
-        return self._labels.total() >= 2 * self._told_at
+        return self._labels.total() >= 2 * self._reported_at
 
     def periods_to(self, spot: Spot) -> float:
         """From the last repeat. It counts forward whichever way the encoder runs."""
@@ -84,7 +92,7 @@ class RollMark:
             self._add(self._number + steps, spot)
         return True
 
-    def tell(self, state: State) -> Periodic:
+    def event(self, state: State) -> Periodic:
         first, last = self._first.defect, self._last.defect
         travelled = abs(self._last.along - self._first.along)
         lines_per_mm = abs(sum(last.lines) - sum(first.lines)) / 2 / travelled
@@ -93,10 +101,10 @@ class RollMark:
             ends = *first.along_mm, *last.along_mm
             period_mm, along_mm = round(self.period, 1), (min(ends), max(ends))
             roll = likely_roll(self._rolls, period_mm)
-        self._revision, self._told_at = self._revision + 1, self._labels.total()
+        self._revision, self._reported_at = self._revision + 1, self._labels.total()
         return Periodic(
             schema=SCHEMA,
-            id=event_id("periodic", first.id),
+            id=self.id,
             revision=self._revision - 1,
             state=state,
             camera=first.camera,
@@ -108,7 +116,8 @@ class RollMark:
             along_mm=along_mm,
             columns=last.columns,
             label=self._labels.most_common(1)[0][0],
-            repeats=self._told_at,
+            repeats=self._reported_at,
+            found_by=tuple(self._found_by),
             period_lines=round(self.period * lines_per_mm, 1),
             period_mm=period_mm,
             across_mm=last.across_mm,

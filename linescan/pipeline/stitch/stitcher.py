@@ -27,7 +27,10 @@ Recall = Callable[[str], Progress | None]
 class Origin(NamedTuple):
     stream: str
     restart: int
-    piece: str | None
+    piece: str | None  # As the frames' headers name it.
+
+    def shares_stream_with(self, other: Origin) -> bool:
+        return (self.stream, self.restart) == (other.stream, other.restart)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +42,7 @@ class Lines:
     times: Times
     position_mm: tuple[float, float] | None
     at_rest: bool  # With either of these, nothing need be in view.
-    between_pieces: bool
+    between_pieces: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +61,13 @@ class Arrival(NamedTuple):
     before: Progress  # How far its stream had got.
 
 
-Stitched = Lines | Missing | End
+class StreamBegins(NamedTuple):
+    """The lines that follow are of another stream."""
+
+    progress: Progress
+
+
+Stitched = Lines | Missing | End | StreamBegins
 
 
 class Stitcher:
@@ -69,11 +78,8 @@ class Stitcher:
         self._streams: list[Pairing] = []
         self._retired: dict[str, Progress] = {}
         self._apart = len(channels) > 1  # Until a frame shows otherwise.
-        self._speaking: Pairing | None = None
-        self._piece: str | None = None
-        self._names_pieces = False
+        self._current: Pairing | None = None
         self._at_rest = False
-        self.arrival: Arrival | None = None
 
     @property
     def leading(self) -> set[Channel]:
@@ -85,20 +91,18 @@ class Stitcher:
         """Whether a control message has spoken of lines that one channel has yet to deliver."""
         return any(stream.ends or stream.promised > stream.accounted for stream in self._streams)
 
-    def push_frame(self, frame: Frame) -> Iterator[Stitched]:
+    def push_frame(self, frame: Frame) -> tuple[Arrival | None, list[Stitched]]:
+        """A frame with no line that the model needs has no arrival."""
         planes = planes_of(frame, self._channels) if frame.pixels.size else {}
         start = self._numbering.first_line(frame)
         if not planes:
-            self.arrival = None
-            return
+            return None, []
         height, width = frame.pixels.shape[:2]
         layout = LineFormat(width, 8 if frame.pixels.itemsize == 1 else frame.bits, frame.direction)
         self._apart = len(planes) < len(self._channels)
         stream = self._stream_for(frame.stream, start, list(planes))
         reached = stream.furthest
-        self.arrival = Arrival(
-            start, Progress(frame.stream, stream.progress.restart, reached, reached, self._piece)
-        )
+        arrival = Arrival(start, Progress(frame.stream, stream.progress.restart, reached, reached))
         span = Span(start, start + height)
         times = frame.times or ((start, frame.time_ns),)
         at_rest = self._at_rest and frame.position_mm is None  # An encoder knows better.
@@ -106,9 +110,10 @@ class Stitcher:
             kept = plane.copy() if self._apart else plane  # The caller may reuse its buffer.
             part = Part(span, kept, layout, frame.piece, times, frame.position_mm, at_rest)
             stream.add(channel, part)
-        yield from self._drain()
+        items = [*self._drain()]
         if len(self._streams) > 1 or not stream.is_drained:
-            yield from self._limit_skew(newest=part.cost)
+            items += self._limit_skew(newest=part.cost)
+        return arrival, items
 
     def push_control(self, control: Control) -> Iterator[Stitched]:
         self._at_rest = control.moving is False
@@ -201,46 +206,26 @@ class Stitcher:
     def _give_out(self, stream: Pairing, stop: int) -> Iterator[Stitched]:
         for item in stream.drain(stop):
             if isinstance(item, Paired):
-                yield from self._attribute(stream, item)
-            elif stream is self._speaking:
-                self._piece = None
+                if stream is not self._current:
+                    self._current = stream
+                    yield StreamBegins(stream.progress)
+                yield self._lines_of(stream.progress, item)
+            elif stream is self._current:
                 yield item
 
-    def _attribute(self, stream: Pairing, stretch: Paired) -> Iterator[Lines | Missing]:
-        """Say which piece the lines belong to. A piece stays open until it ends or is replaced."""
-        progress, span = stream.progress, stretch.lines
-        if stream is not self._speaking:
-            self._speaking = stream
-            if self._piece is not None and stretch.piece in (None, self._piece):
-                # Nobody knows how much of the piece went by while the sender restarted.
-                origin = Origin(progress.stream, progress.restart, self._piece)
-                yield Missing(origin, Span(span.start, span.start), "lost", length_known=False)
-            else:
-                self._piece = progress.piece
-        if stretch.piece is not None and (stretch.parts or self._piece is None):
-            self._piece = stretch.piece
-        self._names_pieces |= self._piece is not None
-        origin = Origin(progress.stream, progress.restart, self._piece)
-        if stretch.missing:
-            yield Missing(origin, span, stretch.missing)
-            return
+    def _lines_of(self, progress: Progress, paired: Paired) -> Lines | Missing:
+        origin, span = Origin(progress.stream, progress.restart, paired.piece), paired.lines
+        if paired.missing:
+            return Missing(origin, span, paired.missing)
         planes = {
             channel: part.plane[span.start - part.lines.start : span.stop - part.lines.start]
-            for channel, part in zip(self._channels, stretch.parts, strict=True)
+            for channel, part in zip(self._channels, paired.parts, strict=True)
         }
-        first = stretch.parts[0]
+        first = paired.parts[0]
         if first.layout.direction == -1 and OPPOSITE_LIGHT.keys() <= planes.keys():
             # Reversed lines turn a cavity into a bump, and swapping the lights turns it back.
             planes = {name: planes[OPPOSITE_LIGHT.get(name, name)] for name in planes}
-        between = self._names_pieces and self._piece is None
-        position = next(filter(None, [part.position_of(span) for part in stretch.parts]), None)
-        yield Lines(
-            origin,
-            span,
-            [*planes.values()],
-            first.layout,
-            first.times,
-            position,
-            first.at_rest,
-            between,
+        position = next(filter(None, [part.position_of(span) for part in paired.parts]), None)
+        return Lines(
+            origin, span, [*planes.values()], first.layout, first.times, position, first.at_rest
         )

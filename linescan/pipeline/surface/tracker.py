@@ -76,7 +76,9 @@ class EdgeTracker:
         elif len(top):
             streaks = _streaks(has_edge, self._bands_with_edge)
             learned = np.where(streaks >= TRUSTED_BANDS, np.arange(1, len(top) + 1), 0)
-            background = np.append(np.float64(self.background_level), levels)[np.maximum.accumulate(learned)]
+            background = np.append(np.float64(self.background_level), levels)[
+                np.maximum.accumulate(learned)
+            ]
             self._bands_with_edge, self.background_level = int(streaks[-1]), float(background[-1])
             faults[~has_edge & (top < clear_of(background))] = CODES["no_surface"]
             faults[~has_edge & (top < background / 2)] = CODES["dark"]

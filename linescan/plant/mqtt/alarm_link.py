@@ -5,11 +5,12 @@ They have a connection of their own because each has one will, and this one's ra
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
+from linescan.core.camera_state import CameraState
 from linescan.plant.alarm import Alarm, Cause
 from linescan.plant.mqtt.connection import BrokerConnection
 from linescan.plant.mqtt.notices import Answer, NoticeFilter
@@ -26,25 +27,26 @@ class AlarmLink(BrokerConnection):
         self,
         broker: Broker,
         alarm: Alarm,
+        states: Callable[[], Mapping[str, CameraState]],
         health: Health,
         notices: NoticeFilter,
         count_notice: Callable[[str], None],
     ) -> None:
         super().__init__(broker, "alarm", will=(broker.topic("alarm"), "1"))
-        self._alarm, self._health = alarm, health
+        self._alarm, self._states, self._health = alarm, states, health
         self._notices, self._count_notice = notices, count_notice
-        self._told: dict[str, bytes] = {}  # What the retained topics hold.
+        self._retained: dict[str, bytes] = {}  # What the retained topics hold.
         self._answers: deque[Answer] = deque(maxlen=MAX_WAITING_ANSWERS)
         self._beats, self._beat_at = 0, 0.0
 
     def _begin(self) -> None:
-        self._told.clear()
+        self._retained.clear()
         self._client.subscribe(self._broker.topic("notices"), qos=1)
 
     def _turn(self) -> None:
         now, stalls = time.monotonic(), self._health.stalls
-        causes = self._alarm.causes(now)
-        causes += [Cause("blind", None, None, stall.rpartition(" for ")[0]) for stall in stalls]
+        causes = self._alarm.causes(self._states(), now)
+        causes += [Cause("blind", None, None, f"{each.thread}: {each.problem}") for each in stalls]
         self._retain("causes", msgspec.json.encode([cause._asdict() for cause in causes]))
         self._retain("alarm", b"1" if causes else b"0")
         if now >= self._beat_at and not stalls and self._room > 0:
@@ -55,9 +57,9 @@ class AlarmLink(BrokerConnection):
             self._send(self._broker.topic("answers"), msgspec.json.encode(self._answers.popleft()))
 
     def _retain(self, level: str, payload: bytes) -> None:
-        if self._told.get(level) != payload and self._room > 0:
+        if self._retained.get(level) != payload and self._room > 0:
             self._send(self._broker.topic(level), payload, retain=True)
-            self._told[level] = payload
+            self._retained[level] = payload
 
     def _received(self, message: MQTTMessage) -> None:
         if not message.payload:  # This is how a retained message is deleted.

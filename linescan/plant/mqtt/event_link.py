@@ -9,7 +9,7 @@ import msgspec
 from linescan.core.errors import StoreError
 from linescan.core.events import Event
 from linescan.plant.mqtt.connection import BrokerConnection
-from linescan.plant.mqtt.outbox import PAGE, Outbox
+from linescan.plant.mqtt.outbox import Outbox
 from linescan.settings.broker import Broker
 
 MAX_UNSTORED_EVENTS = 10_000
@@ -28,7 +28,7 @@ class EventLink(BrokerConnection):
         self._read_at = 0.0
         self._is_trusted = False
 
-    def hear(self, event: Event) -> None:
+    def add_event(self, event: Event) -> None:
         """From the writer's thread. Only what the store could not take is kept in memory."""
         if event.seq is None:
             self._unstored.append(event)
@@ -56,19 +56,20 @@ class EventLink(BrokerConnection):
         if not self._page and self._has_more and time.monotonic() >= self._read_at:
             self._has_more = False  # Before reading, so that news that comes meanwhile counts.
             self._page += self._read(max((e.seq or 0 for e in self._sent.values()), default=0))
-            if len(self._page) == PAGE:
-                self._has_more = True
         with suppress(IndexError):
             return (self._page or self._unstored).popleft()
         return None
 
     def _read(self, after: int) -> list[Event]:
         try:
-            return self._outbox.read(after)
+            page = self._outbox.read(after)
         except StoreError as error:
             self._throttle.warn("store", str(error))
             self._has_more, self._read_at = True, time.monotonic() + REREAD_SECONDS
             return []
+        if page.more:
+            self._has_more = True
+        return page.events
 
     def _acknowledged(self, message_id: int) -> None:
         if message_id in self._sent:

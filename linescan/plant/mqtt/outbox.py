@@ -14,8 +14,7 @@ import msgspec
 from linescan.core.errors import StoreError
 from linescan.core.events import Event
 from linescan.files.atomic import write_atomically
-from linescan.store.query import Query
-from linescan.store.store import StoreReader
+from linescan.store.reader import LogPage, StoreReader
 from linescan.threads.throttle import Throttle
 
 FORMAT = 1
@@ -33,17 +32,6 @@ class Cursor(msgspec.Struct, frozen=True):
     format: int
     seq: int = 0
     id: str = ""
-
-
-class _Log(StoreReader):
-    def last_seq(self) -> int:
-        """It holds even when that record has been deleted."""
-        with self._failing_to("read"):
-            sql = "SELECT seq FROM sqlite_sequence WHERE name = 'events'"
-            return int((self.db.execute(sql).fetchone() or [0])[0])
-
-    def after(self, seq: int, limit: int) -> list[Event]:
-        return list(self.events(Query(after=seq, every_revision=True, limit=limit)))
 
 
 class Outbox:
@@ -69,20 +57,22 @@ class Outbox:
     def backlog_age(self) -> float:
         return time.monotonic() - self._oldest_since if self.backlog() else 0
 
-    def read(self, after: int) -> list[Event]:
+    def read(self, after: int) -> LogPage:
         """Give the page that follows both `after` and the cursor. The store is never held open."""
-        with _Log(self._state_dir) as store:
+        with StoreReader(self._state_dir) as store:
             newest = store.last_seq()
             if self._is_of_another_store(store):
                 log.warning("mqtt: the store has been replaced, so delivery starts over")
                 self.cursor, after = Cursor(FORMAT), 0
-            page = store.after(max(after, self.cursor.seq), PAGE)
+            page = store.log(max(after, self.cursor.seq), PAGE)
         if after <= self.cursor.seq:
-            deleted_to = (page[0].seq or 0) - 1 if page else newest
+            deleted_to = (page.events[0].seq or 0) - 1 if page.events else page.next
             if deleted_to > self.cursor.seq:
                 self.cursor = Cursor(FORMAT, deleted_to)
-            if page:
-                self._oldest_since = min(self._oldest_since, time.monotonic() - _age(page[0]))
+            if page.events:
+                self._oldest_since = min(
+                    self._oldest_since, time.monotonic() - _age(page.events[0])
+                )
         self._newest = newest
         return page
 
@@ -101,9 +91,9 @@ class Outbox:
             fault = f"cannot write {self._path}: {error.strerror}"
             self._throttle.warn("cursor", f"{fault}; a restart will send some events again")
 
-    def _is_of_another_store(self, store: _Log) -> bool:
+    def _is_of_another_store(self, store: StoreReader) -> bool:
         seq = self.cursor.seq
-        there = [event.id for event in store.after(seq - 1, 1) if event.seq == seq]
+        there = [event.id for event in store.log(seq - 1, 1).events if event.seq == seq]
         return seq > store.last_seq() or there not in ([], [self.cursor.id])
 
     def _load(self) -> Cursor:
@@ -122,6 +112,6 @@ class Outbox:
 def _age(event: Event) -> float:
     """The store does not say when a record was entered, so the event's own time stands in."""
     with suppress(ValueError):
-        told = getattr(event, "end_time", None) or event.time or ""
-        return max(time.time() - datetime.fromisoformat(told).timestamp(), 0)
+        when = getattr(event, "end_time", None) or event.time or ""
+        return max(time.time() - datetime.fromisoformat(when).timestamp(), 0)
     return 0

@@ -16,7 +16,7 @@ from linescan.core.geometry import Box, Span
 from linescan.export.pictures import box_in_picture
 from linescan.pipeline.segment import PICTURE_MARGIN
 from linescan.store.query import Query
-from linescan.store.store import FILE_NAME, StoreReader
+from linescan.store.reader import FILE_NAME, StoreReader
 from linescan.training.datasets.names import means_clean
 from linescan.training.example import Example, Label
 from linescan.training.progress import progress

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from linescan.core.errors import SettingsError
-from linescan.settings.cameras import configure
+from linescan.settings.config import configure
 from linescan.settings.file import load_settings
 from tests.rig import until
 from tests.servers import program

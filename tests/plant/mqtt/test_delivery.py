@@ -4,14 +4,18 @@ import socket
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from linescan import Sender
 from linescan.core.errors import StoreError
-from linescan.store.store import FILE_NAME, Changes, Store
+from linescan.pieces.history import Changes
+from linescan.store.reader import FILE_NAME
+from linescan.store.store import Store
+from tests.console.coils import api
 from tests.made_events import defect
 from tests.proxy import Proxy
-from tests.rig import by_id, until
+from tests.rig import by_id, control_parts, frame_parts, until
 from tests.toy import strip
 
 SPOT = (40, 48, 8, 16)
@@ -68,8 +72,8 @@ def test_a_long_backlog_goes_once_and_a_restart_repeats_none(rig, mqtt, consume)
     consumer = consume()
     fill_store(rig, range(650))
     wait_for_all(rig.start(mqtt=mqtt), consumer)
-    assert rig.daemon.retention.delivered() == 650
     rig.stop()
+    assert '"seq":650' in (rig.state / "mqtt-cursor.json").read_text()
     send_coil(rig.start(mqtt=mqtt), "next")
     wait_for_all(rig, consumer)
     assert len(consumer.values("events")) == 652
@@ -87,11 +91,12 @@ def test_a_new_store_is_delivered_from_its_start(rig, mqtt, consume, count):
     until(lambda: len(by_id(consumer.values("events"))) == 3 + count)
 
 
-def test_delivery_follows_into_the_store_that_replaces_a_damaged_one(rig, mqtt, consume):
+def test_delivery_follows_into_the_store_that_replaces_a_deleted_one(rig, mqtt, consume):
     consumer = consume()
     send_coil(rig.start(mqtt=mqtt), "before")
     wait_for_all(rig, consumer)
-    rig.daemon.writer.submit(lambda ledger: ledger.journal.store.start_afresh()).result()
+    (rig.state / FILE_NAME).unlink()
+    until((rig.state / FILE_NAME).exists)
     send_coil(rig, "after")
     until(lambda: consumer.values("events")[2:] == rig.events())
     until(lambda: rig.metric("delivery_backlog_events") == 0)
@@ -225,7 +230,25 @@ def test_notices_name_pieces_and_each_is_answered(rig, mqtt, consume, caplog):
     assert "right" in answers[4]["reason"]
     assert rig.metric("mqtt_notices_total", result="refused") == 4
     assert caplog.text.count("refused a notice") == 1
-    until(lambda: rig.metric("messages_total") == 1)
     with Sender(rig.endpoints[0]) as sender:
         sender.send(strip(128, 64))
     assert [piece["piece"] for piece in until(lambda: rig.events(type="piece"))] == ["coil"]
+
+
+@pytest.mark.parametrize("reason", ["no_frames", "dark", "rejected"])
+def test_console_alarm_and_metrics_agree_that_a_camera_is_blind(rig, mqtt, consume, reason):
+    consumer, pusher = consume(), rig.start(mqtt=mqtt | {"silent_seconds": 1}).pusher()
+    dark = frame_parts(np.zeros((2048, 16), np.uint8))
+    parts = {"no_frames": control_parts("heartbeat"), "dark": dark, "rejected": [b"junk"]}[reason]
+
+    def shown():
+        pusher.send_multipart(parts)
+        [camera] = api(rig, "live")["cameras"]
+        causes = [
+            (cause["kind"], cause["detail"]) for cause in [[], *consumer.values("causes")][-1]
+        ]
+        gauge = rig.metric("camera_state", state="blind", reason=reason)
+        return camera["state"], camera["reason"], causes, consumer.texts("alarm")[-1:], gauge
+
+    until(lambda: shown() == ("blind", reason, [("blind", reason)], ["1"], 1))
+    assert (rig.metric("camera_state"), rig.get("/healthz")[0]) == (1, 200)

@@ -207,7 +207,7 @@ def test_labels_follow_a_picture_that_was_resized(tmp_path):
 
 @pytest.mark.parametrize(
     ("folder", "pictures", "clean", "labels"),
-    [("gc10", 11, 0, 19), ("rsdds", 144, 0, 336), ("severstal", 364, 300, 119)],
+    [("gc10", 11, 0, 19), ("rsdds", 144, 0, 336), ("severstal", 916, 731, 489)],
 )
 def test_a_public_set_is_read_as_it_lies(data, folder, pictures, clean, labels):
     examples = read_dataset([data / folder])

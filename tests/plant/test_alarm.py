@@ -1,18 +1,16 @@
 import pytest
 from msgspec.structs import replace
 
+from linescan.core.camera_state import CameraState
 from linescan.core.events import Periodic, Piece, Storm
-from linescan.core.frame import Control
 from linescan.core.geometry import Span
 from linescan.core.piece import Setup
 from linescan.plant.alarm import MAX_CAUSES, Alarm
 from tests.made_events import _COMMON, defect, gap
-from tests.toy import frame, strip
 
 SETUP = Setup(models=(), threshold=0.5, decide="cnn", rules=())
 STORM = Storm(**_COMMON, id="s", counts={})
 MARK = Periodic(**_COMMON, id="m", columns=Span(0, 4), label="pit", repeats=4, period_lines=99)
-LONG = Span(0, 5000)
 
 
 def piece(verdict, **changes):
@@ -22,11 +20,11 @@ def piece(verdict, **changes):
 
 @pytest.fixture
 def alarm():
-    return Alarm([], hold_seconds=10, silent_seconds=5, now=0)
+    return Alarm(hold_seconds=10)
 
 
 def kinds(alarm, now):
-    return [cause.kind for cause in alarm.causes(now)]
+    return [cause.kind for cause in alarm.causes({}, now)]
 
 
 @pytest.mark.parametrize(
@@ -36,7 +34,6 @@ def kinds(alarm, now):
         (piece("unknown"), ["unknown"]),
         (MARK, ["periodic"]),
         (STORM, ["storm"]),
-        (gap(lines=LONG, reason="dark"), ["blind"]),
         (piece("pass"), []),
         (replace(STORM, nuisance=True), []),
         (defect(), []),
@@ -46,56 +43,47 @@ def kinds(alarm, now):
     ],
 )
 def test_what_raises_the_alarm(alarm, event, expected):
-    alarm.hear(event, 0)
+    alarm.add_event(event, 0)
     assert (kinds(alarm, 9), kinds(alarm, 11)) == (expected, [])
 
 
 def test_what_is_open_holds_the_alarm_until_it_is_over(alarm):
-    alarm.hear(gap(state="open"), 0)
-    alarm.hear(replace(STORM, state="open"), 0)
+    alarm.add_event(replace(STORM, state="open"), 0)
     assert kinds(alarm, 100) == ["storm"]
-    alarm.hear(gap(lines=LONG, revision=1), 100)
-    alarm.hear(replace(STORM, revision=1), 100)
-    assert (kinds(alarm, 109), kinds(alarm, 111)) == (["blind", "storm"], [])
+    alarm.add_event(replace(STORM, revision=1), 100)
+    assert (kinds(alarm, 109), kinds(alarm, 111)) == (["storm"], [])
 
 
 def test_the_last_piece_is_followed_through_its_revisions(alarm):
-    alarm.hear(piece("pass"), 0)
-    alarm.hear(piece("hold", revision=1), 1)
+    alarm.add_event(piece("pass"), 0)
+    alarm.add_event(piece("hold", revision=1), 1)
     assert kinds(alarm, 2) == ["hold"]
-    alarm.hear(piece("pass", revision=2), 2)
+    alarm.add_event(piece("pass", revision=2), 2)
     assert kinds(alarm, 3) == []
 
 
 def test_a_piece_waits_a_little_for_its_other_cameras(alarm):
-    alarm.hear(piece("unknown", setup=replace(SETUP, partners=("right",))), 0)
+    alarm.add_event(piece("unknown", setup=replace(SETUP, partners=("right",))), 0)
     assert (kinds(alarm, 1), kinds(alarm, 6)) == ([], ["unknown"])
 
 
 def test_a_store_that_recovers_raises_nothing_again(alarm):
-    alarm.hear(replace(STORM, stored=False), 0)
-    alarm.hear(STORM, 100)
+    alarm.add_event(replace(STORM, stored=False), 0)
+    alarm.add_event(STORM, 100)
     assert kinds(alarm, 100) == []
 
 
 def test_causes_are_bounded_and_the_lasting_ones_stay(alarm):
-    alarm.hear(replace(STORM, state="open"), 0)
+    alarm.add_event(replace(STORM, state="open"), 0)
     for number in range(2 * MAX_CAUSES):
-        alarm.hear(piece("hold", id=str(number), piece=str(number)), 0)
+        alarm.add_event(piece("hold", id=str(number), piece=str(number)), 0)
     assert (len(kinds(alarm, 1)), kinds(alarm, 11)) == (MAX_CAUSES, ["storm"])
 
 
 @pytest.mark.parametrize(
-    ("message", "soon", "later"),
-    [
-        (frame(strip(4, 4)), [], ["blind"]),
-        (Control("heartbeat", moving=False), [], ["blind"]),
-        (Control("heartbeat", moving=True), ["blind"], ["blind"]),
-        (Control("notice"), ["blind"], ["blind"]),
-        (Control("end"), [], []),
-    ],
+    ("reason", "during", "after"),
+    [("dark", ["blind"], ["blind"]), ("silent", ["blind"], []), ("at_rest", [], []), ("", [], [])],
 )
-def test_what_shows_that_a_camera_can_see(message, soon, later):
-    alarm = Alarm(["left"], hold_seconds=10, silent_seconds=5, now=0)
-    alarm.see("left", message, 4)
-    assert (kinds(alarm, 8), kinds(alarm, 100)) == (soon, later)
+def test_a_blind_camera_raises_it_and_missed_lines_outlast_that(alarm, reason, during, after):
+    assert [cause.kind for cause in alarm.causes({"left": CameraState(reason)}, 0)] == during
+    assert (kinds(alarm, 9), kinds(alarm, 11)) == (after, [])
