@@ -66,8 +66,8 @@ class History(Protocol):
 
     def later_sightings(self, defect_id: str) -> list[Defect]: ...
 
-    def page(self, key: StreamKey, lines: Span, after: int) -> EventPage:
-        """It takes about the same short time, however long the piece is. It has no `Piece`."""
+    def page(self, key: StreamKey, lines: Span, after: int, size: int) -> EventPage:
+        """About `size` events, in a short time however long the piece is. None is a `Piece`."""
 
     def pieces_at(self, camera: str, stream: str, lines: Span) -> list[Piece]:
         """Those that have any of these lines, the latest to have gone by first."""

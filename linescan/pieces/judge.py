@@ -17,8 +17,8 @@ from linescan.pieces.ledger import Ledger
 from linescan.pieces.placing import placed
 from linescan.pieces.stretches import key_of
 
-STEP_COST = 256  # In events. A page costs some, however few it has.
-PAGE_COST = 32
+STEP_EVENTS = 128  # A step takes a few milliseconds.
+REVISING_COST = 8  # Revising an event takes as long as reading this many.
 
 
 class _Job(NamedTuple):
@@ -78,19 +78,18 @@ class Judge:
                 self._asked[key] = self._ledger.unjudged.get(key, own)
 
     def _work(self, piece: Piece, views: list[Piece]) -> Iterator[None]:
-        grading, cost = Grading(views), 0
+        grading = Grading(views)
         for view, stretch in ((each, part) for each in views for part in each.stretches):
             after: int | None = stretch.lines.start - 1
+            size = STEP_EVENTS // (REVISING_COST if view.id in self._moved else 1)
             while after is not None:
-                page = self._ledger.page(key_of(view.camera, stretch), stretch.lines, after)
+                page = self._ledger.page(key_of(view.camera, stretch), stretch.lines, after, size)
                 for event in page.events:
                     if event.lines.stop > stretch.lines.start or not event.lines.length:
                         grading.add(self._kept_in_place(event, view, stretch), stretch)
                 if not page.is_whole:
                     grading.doubt(view.camera, "unreadable")
-                after, cost = page.through, cost + PAGE_COST + len(page.events)
-                if cost > STEP_COST and after is not None:
-                    cost = 0
+                if (after := page.through) is not None:
                     yield
         self._moved -= {view.id for view in views}
         if piece.state == "open":

@@ -89,9 +89,9 @@ class Ledger:
         piece = self._unstored_pieces().get(piece_id) or self.event(piece_id)
         return piece if isinstance(piece, Piece) else None
 
-    def page(self, key: StreamKey, lines: Span, after: int) -> EventPage:
+    def page(self, key: StreamKey, lines: Span, after: int, size: int) -> EventPage:
         try:
-            stored, through, is_whole = self.history.page(key, lines, after)
+            stored, through, is_whole = self.history.page(key, lines, after, size)
         except StoreError:
             stored, through, is_whole = [], None, False
         events = [event for event in stored if event.id not in self._uncommitted] + [

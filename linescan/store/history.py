@@ -8,7 +8,6 @@ from linescan.store.formats import current
 from linescan.store.query import LARGEST, Query, bounded
 from linescan.store.reader import StoreReader
 
-PAGE_EVENTS = 256
 PAGE_BEYOND = 16_384  # Past a piece, only the index is searched, for what reaches out of it.
 
 _STREAM = "FROM latest INDEXED BY by_line WHERE camera = ? AND stream = ? AND restart = ?"
@@ -25,10 +24,10 @@ class StoredHistory(StoreReader):
     def later_sightings(self, defect_id: str) -> list[Defect]:
         return self.selected(Defect, "SELECT seq FROM latest WHERE same_as = ?", [defect_id])
 
-    def page(self, key: StreamKey, lines: Span, after: int) -> EventPage:
+    def page(self, key: StreamKey, lines: Span, after: int, size: int) -> EventPage:
         """The index is in order of the events' last lines."""
         after, stop = bounded(after + 1) - 1, bounded(lines.stop)
-        size = PAGE_EVENTS if after < stop else PAGE_BEYOND
+        size = size if after < stop else PAGE_BEYOND
         sql = f"SELECT stop {_STREAM} AND stop > ? ORDER BY stop LIMIT 1 OFFSET ?"
         last = self.rows(sql, [*key, after, size])
         through = last[0][0] if last and last[0][0] < LARGEST else None

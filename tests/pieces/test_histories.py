@@ -17,7 +17,6 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from linescan.core.frame import Control
 from linescan.pieces import judge
 from linescan.pieces.counting import counts
-from linescan.store import history
 from tests.pieces.line import Line, notice
 from tests.toy import frame, strip
 
@@ -52,10 +51,8 @@ class Histories(RuleBasedStateMachine):
     @initialize(by_header=st.booleans(), slowly=st.booleans())
     def begin(self, by_header, slowly):
         """Judged slowly, every piece takes many steps, and other things happen meanwhile."""
-        self.patches = [mock.patch.object(history, "PAGE_EVENTS", 0 if slowly else 256)]
-        self.patches += [mock.patch.object(judge, "STEP_COST", 0 if slowly else 256)]
-        for patch in self.patches:
-            patch.start()
+        self.patch = mock.patch.object(judge, "STEP_EVENTS", 0 if slowly else judge.STEP_EVENTS)
+        self.patch.start()
         self.line, self.by_header = Line(surface="all", mm_per_line=None), by_header
         self.line.settles = not slowly
         self.parts, self.names, self.rejected, self.defects = [], {}, set(), 0
@@ -64,15 +61,11 @@ class Histories(RuleBasedStateMachine):
         self.open = self.header = None
 
     def teardown(self):
-        try:
-            if hasattr(self, "line"):
-                self.end()
-                self.line.settles = True
-                self.line.commit()
-                self.pieces_are_as_the_model_has_them()
-        finally:
-            for patch in getattr(self, "patches", []):
-                patch.stop()
+        if hasattr(self, "line"):
+            self.patch.stop()
+            self.line.settles = True
+            self.end()
+            self.pieces_are_as_the_model_has_them()
 
     def new_name(self):
         number = next(self.numbers)

@@ -1,6 +1,6 @@
 """Time the console, queries and the report on a million events, and what watching costs.
 
-cd tools && python -m speed.console [store] [browser] [watching] [--store FOLDER]
+cd tools && python -m speed.console [store] [browser] [watching] [judging] [--store FOLDER]
 """
 
 import argparse
@@ -25,10 +25,12 @@ import psutil
 from linescan import Sender
 from linescan.console.live import LiveView
 from linescan.core.frame import Frame
-from linescan.pipeline.report import Report
+from linescan.core.geometry import Span
+from linescan.pipeline.report import Accounted, Report
 from linescan.store.query import Query
 from linescan.store.reader import FILE_NAME, StoreReader
 from speed import large_store, scenes
+from speed.daemon import latencies
 from speed.running import camera, running
 
 COMMAND = [sys.executable, "-m", "linescan"]
@@ -196,18 +198,56 @@ def watching(_, seconds=2, rounds=3):
                     with beside:
                         costs.append(_seconds_a_line(daemon, sender, frames, seconds))
                 time.sleep(3)  # Until the daemon has noticed that nobody watches.
-        view, frame, report = LiveView(), Frame(frames[0], ("grey",)), Report()
-        report.lines["inspected"] = 256
+        view, frame = LiveView(), Frame(frames[0], ("grey",))
+        report = Report(accounted=[Accounted(Span(0, 256), "inspected", None, None)])
         notes = timeit.Timer(
-            lambda v=view, f=frame, r=report: (v.see(f, 0), v.note(r)), timer=time.process_time
+            lambda v=view, f=frame, r=report: (v.add_frame(f, 0), v.add_report(r)),
+            timer=time.process_time,
         )
         open_cost = statistics.median(a / b for a, b in zip(opened, closed, strict=True)) - 1
         closed_cost = notes.timeit(10_000) / 10_000 / (256 * min(closed))
         print(f"| `{name}` | {open_cost:+.1%} | {closed_cost:+.2%} |", flush=True)
 
 
+def judging(folder):
+    """How late one camera's events are, while its coil of 200,000 is judged again."""
+
+    def post(daemon, path, body):
+        headers = {"content-type": "application/json"}
+        fetch(
+            urllib.request.Request(f"{daemon.url}/api/{path}", json.dumps(body).encode(), headers)
+        )
+
+    def review(daemon):
+        post(daemon, "reviews", {"by": "tool", "reviews": [{"id": f"{0:024}", "decision": None}]})
+
+    def rename(daemon):
+        def name():
+            with StoreReader(folder) as reader:
+                return reader.event("piece-0").piece
+
+        post(daemon, "notices", {"piece": f"{(was := name())}b", "was": was})
+        while name() == was:
+            time.sleep(0.1)
+
+    print("| At 50 kHz, beside | It takes, s | Median latency, ms | Worst, ms |")
+    print("| --- | --- | --- | --- |")
+    for title, work in {"nothing": None, "a review": review, "a new name": rename}.items():
+        taken = []
+
+        def timed(daemon, work=work, taken=taken):
+            time.sleep(1)
+            started = time.monotonic()
+            work and work(daemon)
+            taken.append(time.monotonic() - started)
+
+        delays = latencies("rail", scenes.rail(), 50_000, 4, state_dir=folder, beside=timed)[20:]
+        median, worst = 1000 * statistics.median(delays), 1000 * max(delays)
+        print(f"| {title} | {taken[0]:.1f} | {median:.0f} | {worst:.0f} |", flush=True)
+
+
 def main():
-    parts = {part.__name__: part for part in (store, browser, watching)}
+    parts = {part.__name__: part for part in (store, browser, watching, judging)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
     parser.add_argument("--store", type=Path, help="keep the large store in this folder")

@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,10 +62,13 @@ def time_daemon(case, pixels, seconds, rounds=3):
         return Timing(*speeds, daemon.ready_seconds, daemon.peak_bytes, defects)
 
 
-def latencies(model, pixels, line_rate, seconds, frame_lines=64):
-    """Seconds from the moment that a defect's last line is taken until its event is received."""
+def latencies(model, pixels, line_rate, seconds, frame_lines=64, state_dir="state", beside=None):
+    """Seconds from the moment that a defect's last line is taken until its event is received.
+
+    `beside` is given the daemon, on a thread of its own, and the lines go on until it returns.
+    """
     delays, lines = [], int(line_rate * seconds)
-    with running(camera("camera", model)) as daemon, zmq.Context() as context:
+    with running(camera("top", model), state_dir=state_dir) as daemon, zmq.Context() as context:
         subscriber = context.socket(zmq.SUB)
         subscriber.subscribe(b"defect")
         subscriber.connect(daemon.published)
@@ -73,13 +76,19 @@ def latencies(model, pixels, line_rate, seconds, frame_lines=64):
         def listen():
             with subscriber:
                 while subscriber.poll(2000):
-                    last_line = json.loads(subscriber.recv_multipart()[1])["lines"][1]
-                    delays.append(time.monotonic() - started - last_line / line_rate)
+                    event = subscriber.recv_multipart()[1]
+                    if b'"stream":"timed"' in event:
+                        last_line = json.loads(event)["lines"][1]
+                        delays.append(time.monotonic() - started - last_line / line_rate)
 
         listener, started = threading.Thread(target=listen), time.monotonic() + 0.3
+        other = threading.Thread(target=beside, args=[daemon])
         listener.start()
-        with Sender(daemon.endpoints[0]) as sender:
-            for top in range(0, lines, frame_lines):
+        other.start()
+        with Sender(daemon.endpoints[0], stream="timed") as sender:
+            for top in count(0, frame_lines):
+                if top >= lines and not other.is_alive():
+                    break
                 time.sleep(max(0, started + (top + frame_lines) / line_rate - time.monotonic()))
                 sender.send(pixels[top % len(pixels) :][:frame_lines])
         listener.join()

@@ -57,6 +57,7 @@ def build(folder):
         sql = f"INSERT INTO pictures SELECT id, ? FROM latest WHERE {shown}"
         db.execute(sql, [to_png(noise, ("grey",)), DEFECTS - 200])
         db.commit()
+    with Store(folder) as store:
         coils = [(0, LARGE), *((first, SMALL) for first in range(LARGE, DEFECTS, SMALL))]
         store.append(Changes([*map(_gap, range(1, 20)), *(_piece(*coil) for coil in coils)]))
 

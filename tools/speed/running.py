@@ -60,10 +60,10 @@ class Running:
 
 
 @contextmanager
-def running(settings, cores=None):
+def running(settings, cores=None, state_dir="state"):
     with tempfile.TemporaryDirectory() as name:
         folder, started = Path(name), time.monotonic()
-        (folder / "linescan.toml").write_text(SOCKETS + settings)
+        (folder / "linescan.toml").write_text(f'state_dir = "{state_dir}"\n{SOCKETS}{settings}')
         command = [sys.executable, "-m", "linescan", "run", "--config", folder / "linescan.toml"]
         pinned = ["taskset", "--cpu-list", cores] if cores else []
         with (
