@@ -25,7 +25,7 @@ def counts(defect: Defect) -> bool:
 def with_stand_ins(later: Iterable[Defect], first: Container[str]) -> Iterator[Defect]:
     """Let a later sighting count wherever the first is not among those on its piece."""
     replaced = set()
-    for defect in later:
+    for defect in sorted(later, key=lambda each: bool(each.also_on)):  # Those on one piece first.
         yield replace(
             defect, stands_in=defect.same_as not in first and defect.same_as not in replaced
         )

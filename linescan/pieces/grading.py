@@ -72,11 +72,10 @@ class Grading:
         later = self._later_sightings
         for defect in with_stand_ins(later.values(), self._first_sightings):
             view, before = self._views[defect.camera], later[defect.id]
-            # An absent camera may have the first, and another piece may need this one.
-            if self._absent or (before.stands_in and before.also_on):
-                defect = before
+            defect = before if self._absent else defect  # That camera may have the first.
             view.classes[defect.final_label] += counts(defect)
-            if defect != before:
+            is_needed_elsewhere = before.stands_in and before.also_on
+            if defect != before and not is_needed_elsewhere:
                 yield Correction(defect.id, {"stands_in": defect.stands_in})
 
 

@@ -66,7 +66,7 @@ class Pipeline:
         self._position: tuple[float, float] | None = None
         self._travel: list[Travel] = []  # For the next report.
         self._background: tuple[tuple[str, int] | None, float] = None, math.nan
-        self._reported_line = 0  # Every event that starts before this has been delivered.
+        self._progress: Progress | None = None  # The last that was delivered.
 
     @property
     def leading(self) -> set[Channel]:
@@ -157,7 +157,7 @@ class Pipeline:
                     self._choose(step.setup.recipe)
                 case Amendment(notice=notice) if notice.line is not None:
                     self.flush()  # What lies before the line is about to be judged.
-                    if self._reported_line < notice.line:
+                    if self._progress is None or self._progress.accounted < notice.line:
                         self._settle()
             self._deliver(step)
 
@@ -203,7 +203,8 @@ class Pipeline:
         report = Report()
         self._coverage.close_gap(report)
         report.progress = self._coverage.progress(None)
-        self._send([report])
+        if report.events or report.progress != self._progress:
+            self._send([report])
 
     def _finish_segment(self) -> None:
         if self._segment:
@@ -213,6 +214,5 @@ class Pipeline:
     def _send(self, reports: Iterable[Report]) -> None:
         for report in reports:
             report.travel, self._travel = self._travel, []
-            if report.progress:
-                self._reported_line = report.progress.accounted
+            self._progress = report.progress or self._progress
             self._deliver(report)

@@ -1,11 +1,10 @@
 """The store as the state machine of pieces reads it: see `pieces.history.History`."""
 
-from linescan.core.errors import DamagedRecordError
 from linescan.core.events import Defect, Event, Piece
 from linescan.core.geometry import Span
 from linescan.pieces.history import EventPage, StreamKey
 from linescan.store.formats import current
-from linescan.store.query import LARGEST, Query, bounded
+from linescan.store.query import LARGEST, bounded
 from linescan.store.reader import StoreReader
 
 PAGE_BEYOND = 16_384  # Past a piece, only the index is searched, for what reaches out of it.
@@ -19,7 +18,8 @@ class StoredHistory(StoreReader):
         return current(event) if isinstance(event, Piece) else event
 
     def open_events(self) -> list[Event]:
-        return [*self.events(Query(state="open"))]
+        rows = self.rows("SELECT seq FROM latest WHERE state = 'open'")
+        return self._records([seq for (seq,) in rows])
 
     def later_sightings(self, defect_id: str) -> list[Defect]:
         return self.selected(Defect, "SELECT seq FROM latest WHERE same_as = ?", [defect_id])
@@ -37,9 +37,5 @@ class StoredHistory(StoreReader):
         return EventPage(events, through or None, len(events) == len(seqs))
 
     def may_have_lost_open_piece(self, camera: str) -> bool:
-        try:
-            self.saved_piece(camera)
-        except DamagedRecordError:
-            return True
         since = "SELECT 1 FROM pieces WHERE number > replacements.seq AND camera = ?"
         return bool(self.rows(f"SELECT 1 FROM replacements WHERE NOT EXISTS ({since})", [camera]))

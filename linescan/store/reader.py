@@ -55,7 +55,8 @@ class StoreReader:
                 yield event if query.piece is None else seen_from(event, query.piece)
 
     def event(self, event_id: str) -> Event | None:
-        return next(iter([*self.events(Query(id=event_id))]), None)
+        sql = f"SELECT {RECORD} FROM latest CROSS JOIN events e USING (seq) WHERE latest.id = ?"
+        return next(self._decoded(self.rows(sql, [event_id])), None)
 
     def records[Kind](self, kind: type[Kind], seqs: Sequence[int]) -> list[Kind]:
         return [event for event in self._records(seqs) if isinstance(event, kind)]
@@ -172,6 +173,8 @@ class StoreReader:
         return list(map(current, found))
 
     def _records(self, seqs: Sequence[int]) -> list[Event]:
+        if not seqs:
+            return []
         sql = f"SELECT {RECORD} FROM json_each(?) CROSS JOIN events e ON e.seq = value"
         try:
             rows = self.rows(sql, [msgspec.json.encode(seqs).decode()])

@@ -1,7 +1,9 @@
 """A store for inspecting with no daemon. SQLite spills it to a temporary file as it grows."""
 
 import sqlite3
-from functools import cache
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from linescan.core.events import Piece
@@ -9,12 +11,24 @@ from linescan.store.formats import upgrade
 from linescan.store.query import bounded
 from linescan.store.store import StoreWriter
 
+# Making tables and statements anew takes longer than inspecting a small picture.
+_emptied: deque[sqlite3.Connection] = deque(maxlen=4)
+
 
 class ScratchStore(StoreWriter):
     def __init__(self) -> None:
-        self.path, self.damaged = Path("the temporary store"), set()
-        self.db = sqlite3.connect("", check_same_thread=False)
-        _empty().backup(self.db)
+        self.path, self.damaged, self._is_closed = Path("the temporary store"), set(), False
+        try:
+            self.db = _emptied.pop()
+        except IndexError:
+            self.db = sqlite3.connect("", check_same_thread=False)
+            upgrade(self.db, 0)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Nothing is ever committed, so that closing can roll it all back."""
+        with self._failing_to("write"):
+            yield self.db
 
     def forget_all_but(self, piece: Piece | None) -> None:
         parts = piece.stretches if piece else ()
@@ -26,10 +40,9 @@ class ScratchStore(StoreWriter):
             for table in ("events", "pieces", "stretches", "crossings"):
                 db.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT id FROM latest)")
 
-
-@cache
-def _empty() -> sqlite3.Connection:
-    """Copying it is far quicker than making the tables again."""
-    db = sqlite3.connect(":memory:", check_same_thread=False)
-    upgrade(db, 0)
-    return db
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            self.db.rollback()
+            _emptied.append(self.db)
+            del self.db  # It is another store's now.

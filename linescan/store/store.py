@@ -8,8 +8,9 @@ import logging
 import sqlite3
 import time
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -28,13 +29,11 @@ DAMAGED = "damaged-*.sqlite"
 log = logging.getLogger(__name__)
 
 
-class StoreWriter(StoredHistory):
+class StoreWriter(StoredHistory, ABC):
     """What is common to a store on disk and a temporary one."""
 
-    @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._failing_to("write"), self.db:
-            yield self.db
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[sqlite3.Connection]: ...
 
     def append(self, changes: Changes) -> list[Event]:
         """Put all of it in the store, or none, and give the events their `seq`."""
@@ -138,9 +137,9 @@ class Store(StoreWriter):
         if self._files is not None and self._files != self._identity():
             raise StoreError(f"{self.path} was deleted or changed")
         try:
-            with super().transaction() as db:
+            with self._failing_to("write"), self.db:
                 self._enter_wal()
-                yield db
+                yield self.db
         finally:
             self._note_files()
 

@@ -32,9 +32,9 @@ class PeriodicMarks:
         self._rolls = rolls
         longest = max([LONGEST_PERIOD_MM, *((1 + TOLERANCE) * mm for mm in periods_mm(rolls))])
         self._searches = Search(longest), Search(longest)
-        self._strays = _Strays()
         self._marks: list[RollMark] = []
         self._frame: object = None
+        self._strays: _Strays  # Of the frame.
 
     def push(self, defect: Defect) -> Matched:
         """Take defects in roughly the order of their lines. Those that do not count are ignored."""
@@ -42,8 +42,9 @@ class PeriodicMarks:
             return Matched([])
         # Positions on the two sides of a restart cannot be compared.
         frame = defect.stream, defect.restart, defect.along_mm is None
-        news = [] if frame == self._frame else self.finish()
-        self._frame = frame
+        news = []
+        if frame != self._frame:
+            news, self._frame, self._strays = self.finish(), frame, _Strays()
         spot = Spot.of(defect)
         if spot.length <= 0:
             return Matched(news)
@@ -61,7 +62,7 @@ class PeriodicMarks:
         return Matched(news, owner.id if owner else None)
 
     def finish(self) -> list[Periodic]:
-        marks, self._marks, self._strays = self._marks, [], _Strays()
+        marks, self._marks, self._frame = self._marks, [], None
         return [mark.event("closed") for mark in marks]
 
     def _search(self, spot: Spot) -> tuple[dict[int, Spot], float] | None:
