@@ -1,7 +1,10 @@
 """Find when a defect is seen again: by a neighbouring camera, or after rolling back."""
 
+from functools import cached_property
+
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from linescan.core.events import Defect
 
@@ -18,13 +21,16 @@ class Sightings:
     """The recent defects of the cameras that share a frame of millimetres."""
 
     def __init__(self) -> None:
-        self._defects: list[Defect | None] = [None] * REMEMBERED_DEFECTS
+        self._defects: dict[int, Defect] = {}  # By slot, as are the next two.
         self._claimed_by: dict[int, set[str]] = {}
-        self._boxes = np.full((4, REMEMBERED_DEFECTS), np.nan)
-        self._seen_at = np.full(REMEMBERED_DEFECTS, -np.inf)
+        self._seen_at: dict[int, float] = {}
         self._next = 0
         self._open_slots: dict[str, int] = {}
         self._open_repeats: dict[str, str] = {}
+
+    @cached_property
+    def _boxes(self) -> NDArray[np.float64]:
+        return np.full((4, REMEMBERED_DEFECTS), np.nan)
 
     def relate(self, defect: Defect, now: float) -> Defect:
         """Give a second sighting `same_as`. `now` is in seconds, on any steady clock."""
@@ -50,7 +56,7 @@ class Sightings:
         near = near[np.argsort((self._next - 1 - near) % REMEMBERED_DEFECTS)[:CANDIDATES]]
         for slot in map(int, near[np.argsort(abs(self._boxes[:, near].T - box).sum(axis=1))]):
             other, cameras = self._defects[slot], self._claimed_by[slot]
-            if other is None or not _may_be_one(defect, other):
+            if not _may_be_one(defect, other):
                 continue
             if other.camera == defect.camera and _passed_again(defect, other):
                 return other.id
@@ -62,7 +68,7 @@ class Sightings:
     def _remember(
         self, defect: Defect, box: tuple[float, ...], now: float, slot: int | None
     ) -> None:
-        if slot is None or (held := self._defects[slot]) is None or held.id != defect.id:
+        if slot is None or self._defects[slot].id != defect.id:
             slot, self._next = self._next, (self._next + 1) % REMEMBERED_DEFECTS
             self._claimed_by[slot] = {defect.camera}
         self._defects[slot], self._seen_at[slot] = defect, now
