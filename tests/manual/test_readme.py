@@ -63,14 +63,15 @@ def coil():
 
 def test_no_command_is_left_out_of_these_tests():
     assert {" ".join(words[:2]) for words in COMMANDS} == {
-        *("make demo", "make test", "pip install"),
+        *("make demo", "make test", "uv tool"),
         *(f"linescan {name}" for name in ("inspect", "train", "run", "send", "events")),
     }
 
 
 def test_what_is_installed_exists():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert (ROOT / command("pip", "install")[-1] / "pyproject.toml").is_file()
+    assert (ROOT / command("uv", "tool", "install")[-1] / "pyproject.toml").is_file()
+    assert (ROOT / ".python-version").read_text().strip() in command("uv", "tool", "install")
     assert "linescan" in project["scripts"]
     named = re.findall(r"'\.\[([\w,]+)\]'", "\n".join([README.read_text(), *recipe("test")]))
     assert named and {*",".join(named).split(",")} <= project["optional-dependencies"].keys()
