@@ -1,6 +1,7 @@
 """Enter one camera's events, each with all that can be said of it beyond its own pixels."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from linescan.pieces.placing import placed
 from linescan.pieces.positions import visited_mm
 from linescan.pieces.sightings import Sightings
 from linescan.pieces.storms import StormLimiter
-from linescan.pieces.stretches import key_of
+from linescan.pieces.stretches import key_of, stretch_of
 
 
 class Enricher:
@@ -60,9 +61,16 @@ class Enricher:
 
     def _sighted(self, defect: Defect, now: float) -> Defect:
         """A review holds for every sighting."""
-        defect = self._sightings.relate(defect, now)
+        defect = self._sightings.relate(defect, now, partial(self._shares_piece, defect))
         first = self._ledger.event(defect.same_as) if defect.same_as else None
         return replace(defect, review=first.review) if isinstance(first, Defect) else defect
+
+    def _shares_piece(self, defect: Defect, earlier: Defect) -> bool:
+        """As the pieces stand now. Those of different cameras are matched by name."""
+        if earlier.camera == defect.camera:
+            return any(stretch_of(piece, earlier) for piece in self._pieces_under(defect))
+        names = {piece.piece for piece in self._pieces_under(earlier)}
+        return defect.piece is None or not names.isdisjoint([None, defect.piece])
 
     def _enter_with_marks(self, defect: Defect) -> None:
         news, mark_id = self._marks.push(defect)

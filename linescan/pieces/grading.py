@@ -104,6 +104,7 @@ def _shortfalls(views: Sequence[Piece]) -> list[str]:
 class _View:
     def __init__(self, piece: Piece) -> None:
         head, tail = head_mm(piece.stretches), tail_mm(piece.stretches)
+        piece = replace(piece, along_mm=None, length_m=None)  # It may have been cut since.
         if head is not None and tail is not None:
             along = round(min(head, tail), 3), round(max(head, tail), 3)
             piece = replace(piece, along_mm=along, length_m=round(abs(tail - head) / 1000, 6))

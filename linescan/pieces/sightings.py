@@ -1,5 +1,6 @@
 """Find when a defect is seen again: by a neighbouring camera, or after rolling back."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,7 @@ CANDIDATES = 16  # The latest at one place, where piece after piece may have had
 # Positions come round again with every piece or restart, so a neighbour's must be recent.
 REMEMBERED_SECONDS = 30.0
 
-_PASSAGE = ("stream", "restart", "piece")
+SharesPiece = Callable[[Defect], bool]  # Whether an earlier defect is on the same piece.
 
 
 class Sightings:
@@ -32,7 +33,7 @@ class Sightings:
     def _boxes(self) -> NDArray[np.float64]:
         return np.full((4, REMEMBERED_DEFECTS), np.nan)
 
-    def relate(self, defect: Defect, now: float) -> Defect:
+    def relate(self, defect: Defect, now: float, shares_piece: SharesPiece) -> Defect:
         """Give a second sighting `same_as`. `now` is in seconds, on any steady clock."""
         if defect.along_mm is None:
             return defect
@@ -40,7 +41,7 @@ class Sightings:
         slot = self._open_slots.pop(defect.id, None)
         first = self._open_repeats.pop(defect.id, None)
         if slot is None and first is None:
-            first = self._claim(defect, box, now)
+            first = self._claim(defect, box, now, shares_piece)
         if first is None:
             self._remember(defect, box, now, slot)
             return defect
@@ -48,7 +49,9 @@ class Sightings:
             self._open_repeats[defect.id] = first
         return replace(defect, same_as=first)
 
-    def _claim(self, defect: Defect, box: tuple[float, ...], now: float) -> str | None:
+    def _claim(
+        self, defect: Defect, box: tuple[float, ...], now: float, shares_piece: SharesPiece
+    ) -> str | None:
         (top, bottom, left, right), (along, across) = box, TOLERANCE_MM
         tops, bottoms, lefts, rights = self._boxes
         near = np.flatnonzero((tops < bottom + along) & (bottoms > top - along))
@@ -56,11 +59,10 @@ class Sightings:
         near = near[np.argsort((self._next - 1 - near) % REMEMBERED_DEFECTS)[:CANDIDATES]]
         for slot in map(int, near[np.argsort(abs(self._boxes[:, near].T - box).sum(axis=1))]):
             other, cameras = self._defects[slot], self._claimed_by[slot]
-            if not _may_be_one(defect, other):
-                continue
-            if other.camera == defect.camera and _passed_again(defect, other):
-                return other.id
-            if defect.camera not in cameras and now - self._seen_at[slot] < REMEMBERED_SECONDS:
+            is_repeat = other.camera == defect.camera and _passed_again(defect, other)
+            is_recent = now - self._seen_at[slot] < REMEMBERED_SECONDS
+            may_be_one = is_repeat or (defect.camera not in cameras and is_recent)
+            if may_be_one and other.nuisance == defect.nuisance and shares_piece(other):
                 cameras.add(defect.camera)
                 return other.id
         return None
@@ -79,14 +81,9 @@ class Sightings:
 
 def _passed_again(later: Defect, earlier: Defect) -> bool:
     """Whether more lines lie between the two than their positions can account for."""
-    same_passage = all(getattr(later, key) == getattr(earlier, key) for key in _PASSAGE)
-    if not same_passage or later.along_mm is None or earlier.along_mm is None:
+    same_stream = (later.stream, later.restart) == (earlier.stream, earlier.restart)
+    if not same_stream or later.along_mm is None or earlier.along_mm is None:
         return False
     pitch = (later.along_mm[1] - later.along_mm[0]) / later.lines.length
     apart = max(later.along_mm[0] - earlier.along_mm[1], earlier.along_mm[0] - later.along_mm[1])
     return (later.lines.start - earlier.lines.stop) * pitch > apart + TOLERANCE_MM[1]
-
-
-def _may_be_one(one: Defect, other: Defect) -> bool:
-    same_piece = None in (one.piece, other.piece) or one.piece == other.piece
-    return same_piece and one.nuisance == other.nuisance

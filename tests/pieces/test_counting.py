@@ -137,3 +137,19 @@ def test_a_notice_that_is_repeated_after_a_restart_does_not_split_a_held_piece()
     line = Line().push(notice(piece="a"), frame(strip(200, 64, spots=spots(100)))).stop().start()
     line.push(notice(piece="a"), frame(strip(200, 64), 200), END)
     assert line.pieces == [("a", 0, 400, "hold")]
+
+
+@pytest.mark.parametrize("name", [None, "the same"])
+def test_a_review_does_not_reach_a_defect_at_the_same_place_on_the_next_coil(name):
+    line, pixels = Line(), strip(200, 64, spots=spots(100))
+    line.push(frame(pixels, piece=name, position_mm=(0, 200)), END)
+    line.review("rejected", *line.of("defect"))
+    line.push(frame(pixels, 200, piece=name, position_mm=(0, 200)), END)
+    assert line.verdicts == ["pass", "hold"]
+
+
+def test_neighbours_defects_on_pieces_of_different_names_are_two():
+    line = Line(names=BOTH)
+    for camera in BOTH:
+        line.push(frame(strip(200, 64, spots=spots(100)), piece=camera), END, camera=camera)
+    assert [defect.same_as for defect in line.of("defect")] == [None, None]

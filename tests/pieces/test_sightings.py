@@ -8,18 +8,17 @@ def seen(camera, name, along=(100, 104), across=(50, 54), **changes):
 
 def firsts(*defects, step=0.0):
     sightings = Sightings()
-    return [sightings.relate(item, n * step).same_as for n, item in enumerate(defects)]
+    return [sightings.relate(d, n * step, lambda _: True).same_as for n, d in enumerate(defects)]
 
 
 def test_a_second_camera_points_to_the_first():
     assert firsts(seen("a", "1"), seen("b", "2", across=(55, 57))) == [None, "1"]
 
 
-def test_other_places_pieces_and_times_are_other_defects():
-    first = seen("a", "1", piece="coil 1")
+def test_other_places_and_times_are_other_defects():
+    first = seen("a", "1")
     assert firsts(first, seen("a", "2")) == [None, None]
     assert firsts(first, seen("b", "2", along=(110, 114))) == [None, None]
-    assert firsts(first, seen("b", "2", piece="coil 2")) == [None, None]
     assert firsts(first, seen("b", "2"), step=REMEMBERED_SECONDS + 1) == [None, None]
 
 
