@@ -9,6 +9,7 @@ from linescan.calibration.plot import draw
 from linescan.core.errors import InputError
 from linescan.files.atomic import write_atomically
 from linescan.files.calibration import save_calibration
+from linescan.files.failures import failing_to
 
 PLOT_SUFFIX = ".svg"
 
@@ -23,8 +24,6 @@ def write_results(estimate: Estimate, path: Path) -> Path:
     """Give the plot's path."""
     calibration, plot = estimate.calibration, path.with_suffix(PLOT_SUFFIX)
     save_calibration(calibration, path)
-    try:
+    with failing_to(f"write {plot}"):
         write_atomically(plot, draw(estimate, f"{path.name} ({calibration.id})").encode())
-    except OSError as error:
-        raise InputError(f"cannot write {plot}: {error.strerror}") from error
     return plot

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from linescan.cli.serve import OptionalConfig, locate
 from linescan.core.errors import InputError
+from linescan.files.failures import failing_to
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +51,6 @@ def report(
         sys.stdout.write(page)
         return
     out = out or Path(file_name(found.name, "html"))
-    try:
+    with failing_to(f"write {out}"):
         write_atomically(out, page.encode())
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from error
     log.info("Wrote %s", out)

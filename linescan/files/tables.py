@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from linescan.core.errors import SettingsError
+from linescan.files.failures import failing_to
 
 LARGEST_BYTES = 16 << 20
 _DELIMITERS = ",;\t|"
@@ -93,11 +94,8 @@ def _split(path: Path, required: Sequence[str]) -> tuple[str, _Record, list[_Rec
 
 
 def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(LARGEST_BYTES + 1)
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from error
+    with failing_to(f"read {path}", SettingsError), path.open("rb") as file:
+        content = file.read(LARGEST_BYTES + 1)
     if content.startswith(_WORKBOOKS):
         raise SettingsError(f"{path} is a workbook; save it as CSV UTF-8")
     if len(content) > LARGEST_BYTES:

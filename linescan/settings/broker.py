@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from linescan.acquire.transport.access import is_loopback
 from linescan.core.errors import SettingsError
+from linescan.files.failures import failing_to
 from linescan.settings.schema import MqttSettings
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,5 @@ def _tls(settings: MqttSettings) -> ssl.SSLContext:
 
 
 def _read(key: str, path: Path) -> bytes:
-    try:
+    with failing_to(f"read mqtt.{key} {path}", SettingsError):
         return path.read_bytes()
-    except OSError as error:
-        raise SettingsError(f"cannot read mqtt.{key} {path}: {error.strerror}") from error

@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from pydantic_settings import SettingsError as EnvironmentValueError
 
 from linescan.core.errors import SettingsError
+from linescan.files.failures import failing_to
 from linescan.files.shipped import shipped_models
 from linescan.settings.schema import (
     CameraSettings,
@@ -49,9 +50,8 @@ class _Environment(Settings, BaseSettings):
 
 def load_settings(path: Path) -> Settings:
     try:
-        table = {"state_dir": "state"} | tomllib.loads(text := path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from error
+        with failing_to(f"read {path}", SettingsError):
+            table = {"state_dir": "state"} | tomllib.loads(text := path.read_text("utf-8-sig"))
     except UnicodeError as error:
         raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:

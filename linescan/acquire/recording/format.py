@@ -8,7 +8,6 @@ import logging
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -23,6 +22,7 @@ from linescan.acquire.wire.messages import Dialect, decode, encode
 from linescan.core.errors import FrameError, InputError
 from linescan.core.frame import Control, Frame
 from linescan.core.progress import Progress
+from linescan.files.failures import failing_to
 
 FORMAT = 1
 SUFFIX = ".mcap"
@@ -80,7 +80,7 @@ class _Resume(msgspec.Struct):
 
 
 def read_info(path: Path) -> RecordingInfo:
-    with _opened(path) as file:
+    with failing_to(f"read {path}"), path.open("rb") as file:
         try:
             fields = next(
                 record.metadata
@@ -97,7 +97,7 @@ def read_info(path: Path) -> RecordingInfo:
 
 
 def read_recording(path: Path) -> Iterator[tuple[Frame | Control, Progress | None]]:
-    with _opened(path) as file:
+    with failing_to(f"read {path}"), path.open("rb") as file:
         try:
             for record in _records(file):
                 if isinstance(record, records.Message):
@@ -115,15 +115,6 @@ _DAMAGE = (McapError, struct.error, FrameError, msgspec.DecodeError, ValueError)
 
 def _records(file: BinaryIO) -> Iterator[records.McapRecord]:
     return StreamReader(file, record_size_limit=MAX_PART_BYTES).records
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with path.open("rb") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
 def _record(entry: Entry) -> bytes:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onnx import helper, inliner
 
 from linescan.core.errors import BackendError, ModelError
+from linescan.files.failures import failing_to
 from linescan.inference.backends.onnx_runtime import OnnxSession
 from linescan.inference.engine import Precision
 from linescan.inference.importing.user_graph import last_steps
@@ -73,9 +74,8 @@ class UserNetwork:
 
 def _load(path: Path) -> onnx.ModelProto:
     try:
-        network = onnx.load(path, format="protobuf")
-    except OSError as error:
-        raise ModelError(f"cannot read it: {error.strerror}") from error
+        with failing_to("read it", ModelError):
+            network = onnx.load(path, format="protobuf")
     except DecodeError as error:
         raise ModelError("it is not an ONNX file, or is damaged") from error
     except (onnx.checker.ValidationError, ValueError) as error:

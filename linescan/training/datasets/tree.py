@@ -8,6 +8,7 @@ from pathlib import Path
 
 from linescan.acquire.images import IMAGE_SUFFIXES
 from linescan.core.errors import InputError
+from linescan.files.failures import failing_to
 from linescan.training.datasets.names import (
     as_uploaded,
     folded,
@@ -95,10 +96,8 @@ class Tree:
             raise InputError(f"{self.shown(file)}:{line}: not UTF-8; save it as UTF-8") from error
 
     def content(self, file: Path) -> bytes:
-        try:
+        with failing_to(f"read {self.shown(file)}"):
             return file.read_bytes()
-        except OSError as error:
-            raise InputError(f"cannot read {self.shown(file)}: {error.strerror}") from error
 
 
 def is_picture(file: Path) -> bool:
@@ -110,10 +109,8 @@ def is_label_folder(name: str) -> bool:
 
 
 def _entries(folder: Path) -> list[Path]:
-    try:
+    with failing_to(f"read {folder}"):
         return sorted(path for path in folder.iterdir() if not _is_hidden(path.name))
-    except OSError as error:
-        raise InputError(f"cannot read {folder}: {error.strerror}") from error
 
 
 def _is_hidden(name: str) -> bool:
