@@ -6,7 +6,7 @@ import hmac
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Network, IPv6Network
 from urllib.parse import urlsplit
 
 from itsdangerous import BadSignature, TimestampSigner
@@ -15,6 +15,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from linescan.acquire.transport.access import address_of
 
 MAX_BODY_BYTES = 1 << 20
 BODY_SECONDS = 10
@@ -39,7 +41,7 @@ class HttpAccess:
 
     def check(self, request: Request) -> None:
         """Raise the refusal, if there is one."""
-        peer = _address(request.client.host if request.client else "")
+        peer = address_of(request.client.host if request.client else "")
         is_local = peer is not None and peer.is_loopback
         is_listed = peer is not None and any(peer in network for network in self.allow)
         if not (is_local or is_listed or (self.token and not self.allow)):
@@ -94,7 +96,7 @@ class HttpAccess:
         except ValueError:
             host = ""
         known = ("localhost", *(name.lower().rstrip(".") for name in self.hosts))
-        if _address(host) is None and host.rstrip(".") not in known:
+        if address_of(host) is None and host.rstrip(".") not in known:
             raise HTTPException(421, f"add {host!r} to http.hosts, or use the machine's address")
 
 
@@ -150,11 +152,3 @@ async def _body(request: Request) -> bytes:
     except TimeoutError:
         raise HTTPException(408, f"the request did not arrive in {BODY_SECONDS} s") from None
     return bytes(body)
-
-
-def _address(text: str) -> IPv4Address | IPv6Address | None:
-    try:
-        address = ip_address(text)
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address

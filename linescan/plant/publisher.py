@@ -22,17 +22,14 @@ class Publisher:
     ) -> None:
         """`listeners` are in this process, and must not wait."""
         self._listeners = listeners
-        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._gate = Gate(self._context, access, on_refusal)
-        self._socket = self._context.socket(zmq.PUB)
-        self._socket.setsockopt(zmq.SNDHWM, QUEUED_EVENTS)
-        self._socket.setsockopt(zmq.MAXMSGSIZE, 1024)  # Only keys and subscriptions come this way.
+        self._gate = Gate(access, on_refusal)
         try:
-            self._gate.guard(self._socket)
+            self._socket = self._gate.socket(zmq.PUB)
+            self._socket.setsockopt(zmq.SNDHWM, QUEUED_EVENTS)
+            self._socket.setsockopt(zmq.MAXMSGSIZE, 1024)  # Only keys and subscriptions come here.
             self._connection = Connection(self._socket, "bind", endpoint)
         except BaseException:
-            self._gate.stop()
-            self._context.destroy(linger=0)
+            self._gate.close()
             raise
         self.endpoint = self._connection.endpoint
 
@@ -46,5 +43,4 @@ class Publisher:
 
     def close(self) -> None:
         self._connection.close(linger_seconds=1)
-        self._gate.stop()
-        self._context.destroy(linger=0)
+        self._gate.close()

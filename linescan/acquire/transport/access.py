@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from pathlib import Path
 
 import zmq
@@ -48,32 +48,42 @@ class SocketAccess:
             raise SettingsError(f"allow takes 10.0.0.7 or 10.0.0.0/24: {error}") from error
 
 
-def is_loopback(host: str) -> bool:
+def address_of(text: str) -> IPv4Address | IPv6Address | None:
+    """A socket of both families shows an IPv4 peer inside an IPv6 address."""
     try:
-        return ip_address(host.strip("[]")).is_loopback
+        address = ip_address(text)
     except ValueError:
-        return host in ("localhost", "lo")
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def is_loopback(host: str) -> bool:
+    address = address_of(host.strip("[]"))
+    return address.is_loopback if address else host in ("localhost", "lo")
 
 
 class Gate(ThreadAuthenticator):
-    """Judges every peer of the sockets that it guards. A ZeroMQ context can have one."""
+    """Makes sockets, and judges their every peer. A ZeroMQ context can have one, so it owns one."""
 
-    def __init__(
-        self, context: zmq.Context[Socket], access: SocketAccess, refused: Refused
-    ) -> None:
-        super().__init__(context)
+    def __init__(self, access: SocketAccess, refused: Refused) -> None:
+        super().__init__(zmq.Context())
         self._keys, self._networks, self._refused = access.keys, access.networks(), refused
         self._address = ""  # Of the peer that is being judged.
         if access:
             self.configure_curve_callback("*", self)
             self.start()
 
-    def guard(self, socket: Socket) -> None:
-        """Call it before binding or connecting."""
+    def socket(self, kind: int) -> Socket:
+        socket: Socket = self.context.socket(kind)
         if self._keys or self._networks:
             socket.zap_domain = b"*"
         if self._keys:
             socket.curve_secretkey, socket.curve_server = read_daemon_secret(self._keys), True
+        return socket
+
+    def close(self) -> None:
+        self.stop()
+        self.context.destroy(linger=0)
 
     def report(self, news: Counter[News]) -> None:
         """Report the peers that failed before they could be judged. Call it regularly."""
@@ -88,7 +98,8 @@ class Gate(ThreadAuthenticator):
         """Adds networks to the single addresses that pyzmq knows."""
         _, request_id, _, address, *_ = msg
         self._address = address.decode(errors="replace")
-        if self._networks and not self._is_allowed():
+        peer = address_of(self._address)
+        if self._networks and not (peer and any(peer in network for network in self._networks)):
             self._refused(f"refused {self._address}, which is not in allow")
             self._send_zap_reply(request_id, b"400", b"Address not allowed")
         else:
@@ -100,12 +111,3 @@ class Gate(ThreadAuthenticator):
         if not is_known:
             self._refused(f"refused {self._address}, whose key is not in {self._keys}")
         return is_known
-
-    def _is_allowed(self) -> bool:
-        try:
-            address = ip_address(self._address)
-        except ValueError:
-            return False
-        if isinstance(address, IPv6Address):
-            address = address.ipv4_mapped or address
-        return any(address in network for network in self._networks)

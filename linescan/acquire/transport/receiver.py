@@ -59,14 +59,13 @@ class Receiver:
         access: SocketAccess = SocketAccess(),  # noqa: B008 - it is frozen
         on_refusal: Refused = lambda message: None,
     ) -> None:
-        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._on_disconnect = on_disconnect
-        self._gate = Gate(self._context, access, on_refusal)
+        self._gate = Gate(access, on_refusal)
         self._inlets: list[_Inlet] = []
         self._mend_at = 0.0
         try:
             for link in links:
-                self._inlets.append(_Inlet(self._context, link, self._gate))
+                self._inlets.append(_Inlet(link, self._gate))
         except BaseException:
             self.close()
             raise
@@ -88,8 +87,7 @@ class Receiver:
     def close(self) -> None:
         for inlet in self._inlets:
             inlet.connection.close()
-        self._gate.stop()
-        self._context.destroy(linger=0)
+        self._gate.close()
 
     def __enter__(self) -> Self:
         return self
@@ -107,14 +105,13 @@ class Receiver:
 
 
 class _Inlet:
-    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], link: Link, gate: Gate) -> None:
+    def __init__(self, link: Link, gate: Gate) -> None:
         self.link, self._gate = link, gate
-        self.socket = context.socket(_PATTERNS[link.pattern])
+        self.socket = gate.socket(_PATTERNS[link.pattern])
         self.socket.setsockopt(zmq.RCVHWM, QUEUED_MESSAGES)
         self.socket.setsockopt(zmq.MAXMSGSIZE, MAX_PART_BYTES)
         if link.pattern == "sub":
             self.socket.subscribe(b"")
-        gate.guard(self.socket)
         self.connection = Connection(self.socket, link.role, link.endpoint)
 
     def take(self) -> Message | None:
