@@ -13,6 +13,8 @@ from linescan.calibration.profiles import Profile, runs_of
 from linescan.calibration.response import Columns
 from linescan.calibration.summary import describe_columns, describe_lag
 from linescan.core.frame import Channel
+from linescan.export.printable import printable
+from linescan.export.ticks import ticks
 
 WIDTH, LEFT, RIGHT = 960, 64, 936
 HEADER, PANEL, AXES, TEXT_LINE = 72, 216, 150, 18
@@ -47,11 +49,11 @@ class _Axes:
 
     def frame(self, title: str, across: str, up: str) -> Iterator[str]:
         yield _text(LEFT, self._top - 8, title, 'font-size="13" font-weight="bold"')
-        for tick in _ticks(*self._up, most=6):
+        for tick in ticks(*self._up, most=6):
             y = float(np.interp(tick, self._up, (self._bottom, self._top)))
             yield f'<path d="M{LEFT} {y:.1f}H{RIGHT}" stroke="#ddd"/>'
             yield _text(LEFT - 6, y + 4, f"{tick:g}", 'text-anchor="end"')
-        for tick in _ticks(*self._across, most=14):
+        for tick in ticks(*self._across, most=14):
             yield f'<path d="M{self._x(tick):.1f} {self._bottom}v4" stroke="#888"/>'
             yield _text(self._x(tick), self._bottom + 16, f"{tick:g}", 'text-anchor="middle"')
         yield _text((LEFT + RIGHT) / 2, self._bottom + 31, across, 'text-anchor="middle"')
@@ -113,12 +115,5 @@ def _legend() -> Iterator[str]:
         yield _text(left + 24, 53, name)
 
 
-def _ticks(low: float, high: float, most: int) -> list[float]:
-    unit = 10.0 ** math.floor(math.log10((high - low) / most))
-    step = next(unit * n for n in (1, 2, 5, 10) if (high - low) / (unit * n) <= most)
-    return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
-
-
 def _text(x: float, y: float, words: str, style: str = "") -> str:
-    printable = "".join(letter if letter.isprintable() else "?" for letter in words)
-    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(printable)}</text>'
+    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(printable(words))}</text>'

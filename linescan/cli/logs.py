@@ -4,6 +4,8 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from linescan.export.printable import printable
+
 _handler = logging.StreamHandler()
 
 
@@ -16,9 +18,7 @@ def start_logging(*, as_json: bool = False) -> None:
 class _Plain(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        text = super().format(record)
-        # Names of files and pieces come from outside, and must not steer the terminal.
-        return level + "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+        return level + "\n".join(map(printable, super().format(record).split("\n")))
 
 
 class _Json(logging.Formatter):

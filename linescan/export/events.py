@@ -7,6 +7,7 @@ from typing import Any, Literal, TextIO
 import msgspec
 
 from linescan.core.events import Defect, Event, Gap, Periodic, Piece, Storm
+from linescan.export.printable import printable
 from linescan.pieces.counting import counts
 from linescan.pieces.periodic.roll_mark import period_text
 
@@ -99,7 +100,7 @@ def _table(events: Iterable[Event], out: TextIO) -> None:
 
 
 def write_table(headings: Iterable[str], rows: Iterable[list[str]], out: TextIO) -> None:
-    table = [list(map(_printable, row)) for row in (headings, *rows)]
+    table = [list(map(printable, row)) for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         out.write("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() + "\n")
@@ -136,8 +137,3 @@ def _gist(event: Event) -> tuple[str, list[str | None]]:
         case Storm():
             return f"{sum(event.counts.values()):,} defects", []
     return "", []
-
-
-def _printable(text: str) -> str:
-    """A sender's text must not steer the terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]

@@ -19,6 +19,7 @@ from linescan.core.events import Defect
 from linescan.export.defect_map import DefectMap, Dots, Lane, Range, defect_map
 from linescan.export.density import per_metre
 from linescan.export.thumbnail import thumbnail
+from linescan.export.ticks import ticks
 from linescan.store.pieces import PieceSummary, worst_defects
 from linescan.store.view import StoreView
 
@@ -51,11 +52,7 @@ class Scale(NamedTuple):
         return self.size / (self.high - self.low or 1)
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
-        rough = (self.high - self.low or 1) / most
-        power = 10 ** math.floor(math.log10(rough))
-        step = next(power * n for n in (1, 2, 5, 10) if power * n >= rough)
-        numbers = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        return [(self(n * step), f"{round(n * step, 6):,.12g}") for n in numbers]
+        return [(self(at), f"{round(at, 6):,.12g}") for at in ticks(self.low, self.high, most)]
 
 
 class Density(NamedTuple):
