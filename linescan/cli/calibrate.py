@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, cast, get_args
 from typer import Option
 from typer.core import TyperCommand
 
+from linescan.cli.options import Bits
 from linescan.core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -50,9 +51,7 @@ def calibrate(
             help="The same, of a speckled, moving surface: for the red/blue offset.",
         ),
     ] = None,
-    bits: Annotated[
-        int | None, Option(min=8, max=16, help="Significant bits of 16-bit pixels.")
-    ] = None,
+    bits: Bits = None,
     live: Annotated[
         list[str] | None,
         Option(

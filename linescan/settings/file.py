@@ -16,30 +16,13 @@ from pydantic_settings import SettingsError as EnvironmentValueError
 from linescan.core.errors import SettingsError
 from linescan.files.failures import failing_to
 from linescan.files.shipped import shipped_models
-from linescan.settings.schema import (
-    CameraSettings,
-    HttpSettings,
-    MqttSettings,
-    PublishSettings,
-    RecipeSettings,
-    RecordSettings,
-    Settings,
-)
+from linescan.settings.schema import Settings, known_keys
 
 log = logging.getLogger(__name__)
 
-_TABLES = (
-    Settings,
-    HttpSettings,
-    MqttSettings,
-    PublishSettings,
-    CameraSettings,
-    RecordSettings,
-    RecipeSettings,
-)
 _PATHS = ("state_dir", "calibration", "mileposts", "rolls", "codes", "keys")
 _FORMS = {"model_type": "a table, as in { key = value }", "tuple_type": 'a list, as in ["a", "b"]'}
-_KEYS = {key for table in _TABLES for key in table.model_fields}
+_KEYS = known_keys()
 
 
 class _Environment(Settings, BaseSettings):

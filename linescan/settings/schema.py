@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from linescan.acquire.transport.access import SocketAccess, is_loopback
+from linescan.acquire.wire.messages import Protocol
 from linescan.core.camera import SurfaceChoice
 from linescan.core.events import Decide
 from linescan.core.frame import Channel
@@ -174,7 +175,7 @@ class CameraSettings(_Guarded):
     bind: Endpoints | None = None
     connect: Endpoints | None = None
     socket: Literal["pull", "sub"] | None = None
-    protocol: Literal["linescan", "imagezmq"] = "linescan"
+    protocol: Protocol = "linescan"
     channels: Annotated[tuple[Channel, ...], Field(min_length=1, max_length=3)] | None = None
     bits: Annotated[int, Field(ge=8, le=16)] | None = None
     backend: BackendChoice = "auto"
@@ -256,6 +257,11 @@ class Settings(_Table):
         if twice := _repeated(fixed):
             raise ValueError(f"{twice} is bound twice; every socket needs its own endpoint")
         return self
+
+
+def known_keys(table: type[_Table] = _Table) -> set[str]:
+    """Those of every table."""
+    return set(table.model_fields).union(*map(known_keys, table.__subclasses__()))
 
 
 def _repeated(values: list[str]) -> str | None:
