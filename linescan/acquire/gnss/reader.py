@@ -28,9 +28,8 @@ Read = Callable[[], bytes]  # Gives nothing if nothing came in a short while.
 log = logging.getLogger(__name__)
 
 
-def check_source(source: str) -> str:
+def check_source(source: str) -> None:
     _opener(source)
-    return source
 
 
 def read_fixes(source: str, stopping: Event) -> Iterator[Fix]:

@@ -2,7 +2,7 @@
 
 export const INK = "#e8ebef";
 export const FAINT = "#9aa4b1";
-export const GRID = "#333b46";
+const GRID = "#333b46";
 
 /** Size a canvas to its box and the screen, clear it, and give a context in CSS pixels. */
 export function prepare(canvas) {
