@@ -10,13 +10,13 @@ from linescan.calibration.lag import Lag, measure_lag
 from linescan.calibration.profiles import (
     NEIGHBOURS,
     Mask,
-    Profile,
+    PerColumn,
     local_median,
     name_columns,
     runs_of,
     spread,
 )
-from linescan.calibration.response import Columns, TooDarkError, measure_columns
+from linescan.calibration.response import ChannelColumns, TooDarkError, measure_columns
 from linescan.core.calibration import Calibration
 from linescan.core.errors import InputError
 from linescan.core.frame import OPPOSITE_LIGHT, Channel
@@ -27,7 +27,7 @@ MAX_MARK = 0.12
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    channels: dict[Channel, Columns]
+    channels: dict[Channel, ChannelColumns]
     lag: Lag | None  # None without both red and blue.
     warnings: list[str]
 
@@ -61,10 +61,10 @@ def estimate(dark: Capture, flat: Capture, texture: Capture | None = None) -> Es
     return Estimate(channels, lag, warnings)
 
 
-def measure_channels(dark: Capture, flat: Capture) -> dict[Channel, Columns]:
+def measure_channels(dark: Capture, flat: Capture) -> dict[Channel, ChannelColumns]:
     dark, flat = dark.shaped_like(flat), flat.shaped_like(dark)
     flat.check_matches(dark)
-    channels: dict[Channel, Columns] = {}
+    channels: dict[Channel, ChannelColumns] = {}
     for channel in flat.channels:
         try:
             channels[channel] = measure_columns(channel, dark.plane(channel), flat.plane(channel))
@@ -89,7 +89,7 @@ def _lag(texture: Capture, surface: Mask) -> Lag:
     return measure_lag([(part[:, :, red], part[:, :, blue]) for part in parts])
 
 
-def _warnings(channels: dict[Channel, Columns]) -> Iterator[str]:
+def _warnings(channels: dict[Channel, ChannelColumns]) -> Iterator[str]:
     measured = channels.values()
     if (texture := max(columns.texture for columns in measured)) > MAX_TEXTURE:
         yield (
@@ -113,8 +113,8 @@ def _warnings(channels: dict[Channel, Columns]) -> Iterator[str]:
         )
 
 
-def _detail(columns: Columns) -> Profile:
-    """The fine pattern, as a share of the level. Near an edge it cannot be told from shading."""
+def _detail(columns: ChannelColumns) -> PerColumn:
+    """The fine pattern, as a share of the level. Near an edge it looks like shading."""
     inner = np.zeros_like(columns.surface)
     for run in runs_of(columns.surface):
         inner[run.widened(-NEIGHBOURS).clipped(0, len(inner)).slice] = True
@@ -122,14 +122,14 @@ def _detail(columns: Columns) -> Profile:
     return np.where(inner & ~columns.dead, columns.span / around - 1, 0)
 
 
-def _grain(columns: Columns) -> float:
+def _grain(columns: ChannelColumns) -> float:
     """The part of the fine pattern that neighbours share. A sensor's errors are independent."""
     detail = _detail(columns)[columns.surface]
     shared = spread(detail[1:] + detail[:-1]) ** 2 - spread(np.diff(detail)) ** 2
     return float(np.sqrt(max(shared, 0)) / 2)
 
 
-def _marks(columns: Columns) -> Mask:
+def _marks(columns: ChannelColumns) -> Mask:
     detail = _detail(columns)
     marked = np.abs(detail) > max(MAX_MARK, 4 * spread(detail[columns.surface]))
     return marked & (local_median(marked, 1) > 0)  # One odd column is the sensor's.

@@ -9,8 +9,8 @@ import numpy as np
 
 from linescan.calibration.estimate import Estimate
 from linescan.calibration.lag import MIN_SIGNIFICANCE, Lag
-from linescan.calibration.profiles import Profile, runs_of
-from linescan.calibration.response import Columns
+from linescan.calibration.profiles import PerColumn, runs_of
+from linescan.calibration.response import ChannelColumns
 from linescan.calibration.summary import describe_columns, describe_lag
 from linescan.core.frame import Channel
 from linescan.export.printable import printable
@@ -64,7 +64,7 @@ class _Axes:
         left, width = self._x(start), max(self._x(stop) - self._x(start), 1.5)
         return f'<rect x="{left:.1f}" y="{self._top}" width="{width:.1f}" height="{AXES}" {style}/>'
 
-    def line(self, across: Profile, up: Profile, colour: str) -> str:
+    def line(self, across: PerColumn, up: PerColumn, colour: str) -> str:
         xs = np.interp(across, self._across, (LEFT, RIGHT))
         ys = np.interp(up, self._up, (self._bottom, self._top))
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
@@ -74,7 +74,7 @@ class _Axes:
         return float(np.interp(value, self._across, (LEFT, RIGHT)))
 
 
-def _channel_panel(top: int, channel: Channel, columns: Columns) -> Iterator[str]:
+def _channel_panel(top: int, channel: Channel, columns: ChannelColumns) -> Iterator[str]:
     axes = _Axes(top, (0, len(columns.dark)), (0, 255))
     for run in runs_of(~columns.surface):
         yield axes.band(*run, f'fill="{OUTSIDE}"')
@@ -89,7 +89,7 @@ def _channel_panel(top: int, channel: Channel, columns: Columns) -> Iterator[str
         yield axes.band(*run, f'fill="{DEAD}"')
 
 
-def _lag_panel(top: int, lag: Lag, lags: Profile, significance: Profile) -> Iterator[str]:
+def _lag_panel(top: int, lag: Lag, lags: PerColumn, significance: PerColumn) -> Iterator[str]:
     centre = round(lag.lines)
     shown = np.abs(lags - centre) <= (math.inf if lag.doubt else 12)
     lags, significance = lags[shown], significance[shown]

@@ -9,30 +9,30 @@ from numpy.typing import NDArray
 
 from linescan.core.geometry import Span
 
-Profile = NDArray[np.float64]
+PerColumn = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 NEIGHBOURS = 16  # On each side. A fault of up to this many columns stands out from them.
 _SCALES = (1, 2, 4, 8, 16, 32, 64)  # Columns. Whatever is smoother is taken for shading.
 
 
-def local_median(profile: NDArray[Any], reach: int = NEIGHBOURS) -> Profile:
+def local_median(profile: NDArray[Any], reach: int = NEIGHBOURS) -> PerColumn:
     windows = sliding_window_view(np.pad(profile, reach, "reflect"), 2 * reach + 1)
     return np.asarray(np.median(windows, axis=1), np.float64)
 
 
-def middle_mean(rows: NDArray[Any]) -> Profile:
+def middle_mean(rows: NDArray[Any]) -> PerColumn:
     """The mean of each column's middle half, which a passing defect does not move."""
     quarter = len(rows) // 4
     return np.asarray(np.sort(rows, axis=0)[quarter : len(rows) - quarter].mean(axis=0), np.float64)
 
 
-def spread(values: Profile) -> float:
+def spread(values: PerColumn) -> float:
     """A standard deviation that ignores outliers."""
     return float(1.4826 * np.median(np.abs(values - np.median(values)))) if len(values) else 0
 
 
-def lasting_part(whole: Profile, first: Profile, last: Profile) -> Profile:
+def lasting_part(whole: PerColumn, first: PerColumn, last: PerColumn) -> PerColumn:
     """Keep of a capture's profile what its first and its last lines have in common.
 
     The camera's pattern is in both, and the surface's texture is not. This is a Wiener filter,
@@ -65,5 +65,5 @@ def name_columns(mask: Mask, most: int = 6) -> str:
     return ", ".join(names[:most]) + more
 
 
-def _blurred(profiles: Profile, sigma: int) -> Profile:
+def _blurred(profiles: PerColumn, sigma: int) -> PerColumn:
     return np.asarray(cv2.GaussianBlur(profiles, (6 * sigma + 1, 1), sigma), np.float64)

@@ -7,7 +7,7 @@ import numpy as np
 from linescan.calibration.profiles import (
     NEIGHBOURS,
     Mask,
-    Profile,
+    PerColumn,
     lasting_part,
     local_median,
     middle_mean,
@@ -34,10 +34,10 @@ class TooDarkError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
-    dark: Profile
-    measured: Profile  # The flat above the dark,
-    span: Profile  # and what is learned of it.
+class ChannelColumns:
+    dark: PerColumn
+    measured: PerColumn  # The flat above the dark,
+    span: PerColumn  # and what is learned of it.
     dead: Mask  # Dead, stuck or hot.
     surface: Mask  # Where the flat showed the target, so that gain could be measured.
     texture: float  # How much the flat's two ends differ, as a share of its level.
@@ -49,7 +49,7 @@ class Columns:
         return Response(tuple(dark.tolist()), tuple(flat.tolist()), tuple(dead.tolist()))
 
 
-def measure_columns(channel: Channel, dark_lines: Bytes, flat_lines: Bytes) -> Columns:
+def measure_columns(channel: Channel, dark_lines: Bytes, flat_lines: Bytes) -> ChannelColumns:
     dark = dark_lines.mean(axis=0)
     blocks = _block_means(flat_lines) - dark
     _check_unlit(channel, dark_lines, dark, blocks.mean(axis=0))
@@ -81,16 +81,16 @@ def measure_columns(channel: Channel, dark_lines: Bytes, flat_lines: Bytes) -> C
     span = lasting_part(*(profile[nearest] for profile in (unmarked, *ends)))
     # A coarse model averages dead columns with their neighbours, so they keep their true levels.
     span = np.where(dead, measured, _neutral_outside(surface, span))
-    return Columns(dark, measured, span, dead, surface, texture)
+    return ChannelColumns(dark, measured, span, dead, surface, texture)
 
 
-def _block_means(lines: Bytes) -> Profile:
+def _block_means(lines: Bytes) -> PerColumn:
     height = max(4, len(lines) // 512)
     blocks = lines[: len(lines) // height * height].reshape(-1, height, lines.shape[1])
     return np.asarray(blocks.mean(axis=1), np.float64)
 
 
-def _at_one_exposure(blocks: Profile) -> Profile:
+def _at_one_exposure(blocks: PerColumn) -> PerColumn:
     """Leave out the lines before and after the target, and even out the lamp's flicker."""
     usual = np.maximum(local_median(blocks.mean(axis=0)), 1)
     bright = usual >= usual.max() / 2
@@ -100,7 +100,9 @@ def _at_one_exposure(blocks: Profile) -> Profile:
     return np.asarray(evened, np.float64)
 
 
-def _without_long_marks(blocks: Profile, whole: Profile, around: Profile, usable: Mask) -> Profile:
+def _without_long_marks(
+    blocks: PerColumn, whole: PerColumn, around: PerColumn, usable: Mask
+) -> PerColumn:
     """Where a scratch fills most of the flat, take the level from a section that it spares."""
     sections = np.array([middle_mean(part) for part in np.array_split(blocks, min(8, len(blocks)))])
     plainest = sections[np.abs(sections - around).argmin(axis=0), np.arange(len(whole))]
@@ -108,7 +110,7 @@ def _without_long_marks(blocks: Profile, whole: Profile, around: Profile, usable
     return np.where(np.abs(plainest - whole) > (0.02 + 4 * scatter) * around, plainest, whole)
 
 
-def _check_unlit(channel: Channel, lines: Bytes, dark: Profile, light: Profile) -> None:
+def _check_unlit(channel: Channel, lines: Bytes, dark: PerColumn, light: PerColumn) -> None:
     level, shape = local_median(dark), local_median(light)
     if level.max() > MAX_DARK:
         cause = f"{channel} reaches {level.max():.0f} of 255, and {MAX_DARK} is the limit"
@@ -123,7 +125,7 @@ def _check_unlit(channel: Channel, lines: Bytes, dark: Profile, light: Profile) 
     raise InputError(f"the dark is lit: {cause}; {remedy}")
 
 
-def _hot_in_dark(lines: Bytes, dark: Profile) -> Mask:
+def _hot_in_dark(lines: Bytes, dark: PerColumn) -> Mask:
     noise = lines[:1024].std(axis=0)
     flickers: Mask = noise > 4 * local_median(noise) + 4
     return flickers | (dark > local_median(dark) + HOT_EXCESS)
@@ -141,15 +143,15 @@ def _hot_in_flat(channel: Channel, lines: Bytes, dead: Mask) -> Mask:
     return hot
 
 
-def _is_lit(around: Profile) -> Mask:
+def _is_lit(around: PerColumn) -> Mask:
     return np.asarray(around >= DIMMEST * around.max())
 
 
-def _surface(blocks: Profile, around: Profile) -> Mask:
+def _surface(blocks: PerColumn, around: PerColumn) -> Mask:
     """Start from the bright columns, and spread as far as a lens or a lamp could explain.
 
     They fade smoothly and stay as they are. A step is the target's edge, and columns that
-    change from line to line look at track bed.
+    change from line to line look at ballast.
     """
     low, high = np.percentile(blocks, [25, 75], axis=0)
     steady = local_median(high - low) < 0.35 * around
@@ -163,7 +165,7 @@ def _surface(blocks: Profile, around: Profile) -> Mask:
     return surface
 
 
-def _neutral_outside(surface: Mask, span: Profile) -> Profile:
+def _neutral_outside(surface: Mask, span: PerColumn) -> PerColumn:
     """Give the other columns a gain of 1, and fade to it so that no edge is drawn."""
     nearest = nearest_in(surface)
     fade = np.minimum(np.abs(np.arange(len(span)) - nearest) / NEIGHBOURS, 1)

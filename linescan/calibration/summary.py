@@ -5,7 +5,7 @@ import numpy as np
 from linescan.calibration.estimate import Estimate
 from linescan.calibration.lag import Lag
 from linescan.calibration.profiles import name_columns
-from linescan.calibration.response import Columns
+from linescan.calibration.response import ChannelColumns
 
 
 def summarise(estimate: Estimate) -> str:
@@ -15,7 +15,7 @@ def summarise(estimate: Estimate) -> str:
     return "\n".join(f"  {name:8}{words}" for name, words in rows)
 
 
-def describe_columns(columns: Columns) -> str:
+def describe_columns(columns: ChannelColumns) -> str:
     usable = columns.surface & ~columns.dead
     span = columns.span[usable if usable.any() else slice(None)]
     flat = span + np.median(columns.dark)

@@ -27,7 +27,7 @@ from linescan.cli.serve import serve
 from linescan.cli.train import train
 from linescan.core.errors import LinescanError, SettingsError
 
-BAD_SETTINGS = 78  # EX_CONFIG, which tells systemd not to try again.
+BAD_SETTINGS = 78  # EX_CONFIG, after which systemd does not try again.
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 COMMANDS: list[Callable[..., None]] = [demo, run, check, keys, bridge, send, inspect]

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from linescan.cli.options import Config
+from linescan.cli.options import ConfigFile
 from linescan.core.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TRIAL_SECONDS = 0.3
 
 
-def check(config: Config) -> None:
+def check(config: ConfigFile) -> None:
     """Check settings, models and backends, and say what this machine can run."""
     from linescan.inference.backends.choice import BEST_FIRST, why_unavailable
     from linescan.settings.config import configure

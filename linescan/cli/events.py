@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from linescan.cli.options import Config, Format
+from linescan.cli.options import ConfigFile, FormatOption
 from linescan.core.errors import InputError, StoreError
 from linescan.core.times import time_text
 
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def events(
-    config: Config,
+    config: ConfigFile,
     kind: Annotated[
         Literal["defect", "gap", "piece", "periodic", "storm", "surface"] | None, Option("--type")
     ] = None,
@@ -49,7 +49,7 @@ def events(
     pictures: Annotated[
         Path | None, Option(metavar="FOLDER", help="Save each defect's picture here, as ID.png.")
     ] = None,
-    style: Format = None,
+    style: FormatOption = None,
 ) -> None:
     """Print stored events, whether or not the daemon runs."""
     from linescan.export.events import write_events

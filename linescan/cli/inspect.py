@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from linescan.cli.options import Bits, Format, Sources
+from linescan.cli.options import Bits, FormatOption, Sources
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def inspect(
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Spread the files over this Ray cluster.")
     ] = None,
-    style: Format = None,
+    style: FormatOption = None,
 ) -> None:
     """Inspect image files, each as a piece, or replay recordings, and print the events."""
     from linescan.acquire.sources import find_sources

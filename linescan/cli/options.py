@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-Config = Annotated[Path, Option("--config", "-c", metavar="FILE", help="The settings file.")]
+ConfigFile = Annotated[Path, Option("--config", "-c", metavar="FILE", help="The settings file.")]
 Sources = Annotated[list[Path], Argument(help="Image files, recordings, or folders of them.")]
 Endpoint = Annotated[
     str, Option(metavar="ENDPOINT", help="Where the daemon listens, such as tcp://127.0.0.1:5555.")
@@ -17,7 +17,7 @@ CleanClasses = Annotated[
 AssumeClean = Annotated[
     bool, Option("--assume-clean", help="Count pictures without labels as clean.")
 ]
-Format = Annotated[
+FormatOption = Annotated[
     Literal["jsonl", "csv", "geojson", "table"] | None,
     Option("--format", help="By default a table on a terminal, and JSON Lines elsewhere."),
 ]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from linescan.cli.serve import OptionalConfig, locate
+from linescan.cli.serve import OptionalConfigFile, locate
 from linescan.core.errors import InputError
 from linescan.files.failures import failing_to
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def report(
     piece: Annotated[str, Argument(help="A piece's name, or the id of its `piece` event.")],
-    config: OptionalConfig = None,
+    config: OptionalConfigFile = None,
     store: Annotated[
         Path | None, Option(metavar="FOLDER", help="A copied state_dir, in place of the settings'.")
     ] = None,

@@ -8,12 +8,12 @@ from functools import partial
 from threading import Event, Thread
 
 from linescan.cli.logs import start_logging
-from linescan.cli.options import Config
+from linescan.cli.options import ConfigFile
 
 log = logging.getLogger(__name__)
 
 
-def run(config: Config) -> None:
+def run(config: ConfigFile) -> None:
     """Run the daemon, until SIGTERM or Ctrl-C. SIGHUP reloads models and settings."""
     stopping, reloading = Event(), Event()
     _on(signal.SIGTERM, stopping.set)

@@ -14,7 +14,7 @@ from linescan.core.errors import InputError, SettingsError
 if TYPE_CHECKING:
     from linescan.settings.schema import HttpSettings
 
-OptionalConfig = Annotated[
+OptionalConfigFile = Annotated[
     Path | None, Option("--config", "-c", metavar="FILE", help="The settings file.")
 ]
 
@@ -25,7 +25,7 @@ def serve(
     store: Annotated[
         Path | None, Argument(help="A state_dir, or its events.sqlite. By default the settings'.")
     ] = None,
-    config: OptionalConfig = None,
+    config: OptionalConfigFile = None,
     listen: Annotated[
         str | None, Option(metavar="HOST:PORT", help="By default 127.0.0.1:9478, or the settings'.")
     ] = None,

@@ -62,7 +62,7 @@ class HttpAccess:
             raise HTTPException(401, "sign in, or send the token", {"www-authenticate": "Bearer"})
 
     def is_token(self, offered: str) -> bool:
-        """Digests have one length, so the time taken tells nothing of the token."""
+        """Digests have one length, so the time taken reveals nothing of the token."""
         digests = (
             hmac.digest(b"", text.encode(), "sha256") for text in (offered, self.token or "")
         )

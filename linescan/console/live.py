@@ -1,4 +1,4 @@
-"""Each camera's speed and latest lines. Its thread only leaves notes, and the viewer works."""
+"""Each camera's speed and latest lines. Its thread only adds to it, and the viewer works."""
 
 import math
 import time

@@ -41,9 +41,9 @@ HEAVY_AT_ONCE, PATIENCE_SECONDS = 2, 30
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Seq = Annotated[int, Query(ge=0, le=2**63 - 1)]
-Label = Annotated[str | None, Query(alias="class")]
+ClassFilter = Annotated[str | None, Query(alias="class")]
 Style = Annotated[Literal["csv", "jsonl", "geojson"], Query(alias="format")]
-Kind = Annotated[
+TypeFilter = Annotated[
     Literal["defect", "gap", "piece", "periodic", "storm", "surface"] | None, Query(alias="type")
 ]
 
@@ -100,10 +100,10 @@ def store_routes(state_dir: Path, daemon: DaemonHandle) -> APIRouter:
     @router.get("/export", **described(str, media_type="text/csv"))
     def export_events(
         style: Style = "csv",
-        kind: Kind = None,
+        kind: TypeFilter = None,
         camera: str | None = None,
         piece: str | None = None,
-        label: Label = None,
+        label: ClassFilter = None,
         min_score: float | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
@@ -135,7 +135,7 @@ def store_routes(state_dir: Path, daemon: DaemonHandle) -> APIRouter:
     def list_defects(
         piece: str | None = None,
         camera: str | None = None,
-        label: Label = None,
+        label: ClassFilter = None,
         review: Standing | None = None,
         disagreed: bool = False,
         order: Order = "newest",

@@ -28,7 +28,7 @@ ANY_PORT = "tcp://127.0.0.1:*"
 CAMERA = "demo"
 FRAMES_PER_SECOND = 10
 
-Scene = Iterable[tuple[str | None, NDArray[np.uint8]]]  # Pixels, and the piece that they show.
+Footage = Iterable[tuple[str | None, NDArray[np.uint8]]]  # Pixels, and the piece that they show.
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class DemoDaemon:
                     break
             return list(store.events(Query()))
 
-    def stay(self, scene: Scene, lines_per_second: int) -> None:
+    def stay(self, scene: Footage, lines_per_second: int) -> None:
         """Play on until Ctrl-C, slowly enough to watch."""
         log.info("The camera plays on. Open %s/ to watch, and press Ctrl-C to stop.", self.url)
         signal.signal(signal.SIGTERM, signal.default_int_handler)

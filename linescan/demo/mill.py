@@ -14,7 +14,7 @@ from linescan.acquire.simulator.mill import MM_PER_PIXEL, SHORTEST, Coil, empty_
 from linescan.core.events import Defect, Event, Periodic, Piece
 from linescan.core.geometry import Span
 from linescan.core.rolls import Roll, periods_mm
-from linescan.demo.daemon import Scene, draw, staged
+from linescan.demo.daemon import Footage, draw, staged
 
 METRES, EMPTY_LINES, DRAWN_STRETCHES = 16, 1024, 16
 ROLLS = Roll("F5", 700, 0.3), Roll("F6", 680, 0.25), Roll("F7", 650, 0.2)
@@ -52,7 +52,7 @@ def _coil(seed: int, lines: int) -> Coil:
     return simulate_coil(seed, lines, patches=3, scratch=True, roll_period_mm=PERIOD_MM)
 
 
-def _later_coils(seed: int, lines: int) -> Scene:
+def _later_coils(seed: int, lines: int) -> Footage:
     for number in count(3):
         yield None, empty_mill(seed, 4 * EMPTY_LINES)
         for pixels in _coil(2 * seed + number, lines).stretches():

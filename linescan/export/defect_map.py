@@ -87,7 +87,7 @@ def defect_map(store: StoreView, views: Sequence[Piece]) -> DefectMap:
     if is_routed_in_part or any(stretches.head_mm(view.stretches) is None for view in views):
         axis = "lines"
     colours = {name: PALETTE[n % len(PALETTE)] for n, name in enumerate(store.classes())}
-    lanes = [_lane(store, _Axis(store, view, axis), colours) for view in views]
+    lanes = [_lane(store, _Placer(store, view, axis), colours) for view in views]
     trace = _trace(store, views)
     worst = worst_defects(store, views, TRACE_DEFECTS) if trace else []
     places = [(d.location.latitude, d.location.longitude) for d in worst if d.location]
@@ -96,7 +96,7 @@ def defect_map(store: StoreView, views: Sequence[Piece]) -> DefectMap:
     )
 
 
-class _Axis:
+class _Placer:
     """Places a view's lines and events on the map's axis."""
 
     def __init__(self, store: StoreView, view: Piece, axis: Axis) -> None:
@@ -141,7 +141,7 @@ class _Axis:
         return _hull([(end - self._head) / (1000 if self._is_forward else -1000) for end in ends])
 
 
-def _lane(store: StoreView, axis: _Axis, colours: dict[str, str]) -> Lane:
+def _lane(store: StoreView, axis: _Placer, colours: dict[str, str]) -> Lane:
     view = axis.view
     marks = list(_dots(store, axis, colours))
     outline = sorted(
@@ -172,7 +172,7 @@ def _lane(store: StoreView, axis: _Axis, colours: dict[str, str]) -> Lane:
     )
 
 
-def _dots(store: StoreView, axis: _Axis, colours: dict[str, str]) -> Iterator[Dots]:
+def _dots(store: StoreView, axis: _Placer, colours: dict[str, str]) -> Iterator[Dots]:
     labels: list[str | None] = []
     parts = []
     for stretch in axis.view.stretches:
@@ -192,7 +192,7 @@ def _dots(store: StoreView, axis: _Axis, colours: dict[str, str]) -> Iterator[Do
         yield Dots(label, colours.get(label or "", UNCOUNTED), *(c[chosen].tolist() for c in table))
 
 
-def _blanks(store: StoreView, axis: _Axis) -> Iterator[Blank]:
+def _blanks(store: StoreView, axis: _Placer) -> Iterator[Blank]:
     view = axis.view
     for gap in events_on(store, view, Gap):
         is_estimated = gap.along_mm is None and axis.unit != "lines"
@@ -210,7 +210,7 @@ def caption_of(mark: Periodic) -> str:
     return f"{mark.label} {period_text(mark)}"
 
 
-def _series(axis: _Axis, mark: Periodic) -> Series:
+def _series(axis: _Placer, mark: Periodic) -> Series:
     across = sum(mark.across_mm or mark.columns) / 2
     return Series(axis.of_event(mark), across, mark.period_lines * axis.pitch, caption_of(mark))
 

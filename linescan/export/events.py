@@ -12,7 +12,7 @@ from linescan.pieces.counting import counts
 from linescan.pieces.periodic.roll_mark import period_text
 
 Format = Literal["jsonl", "csv", "geojson", "table"]
-Fields = dict[str, Any]
+EventFields = dict[str, Any]
 
 _FIELDS = (
     *("seq", "id", "revision", "state", "type", "time", "camera", "stream", "piece", "side"),
@@ -45,9 +45,9 @@ def write_events(
         write((_fields(event, codes or {}, flat=style != "jsonl") for event in events), out)
 
 
-def _fields(event: Event, codes: Mapping[str, str], *, flat: bool) -> Fields:
+def _fields(event: Event, codes: Mapping[str, str], *, flat: bool) -> EventFields:
     """`flat` is for programs that cannot work out which defects count."""
-    fields: Fields = msgspec.to_builtins(event)
+    fields: EventFields = msgspec.to_builtins(event)
     label = fields.get("class", "")
     if isinstance(event, Defect):
         label = event.final_label
@@ -55,12 +55,12 @@ def _fields(event: Event, codes: Mapping[str, str], *, flat: bool) -> Fields:
     return fields | {"code": codes[label]} if label in codes else fields
 
 
-def _json_lines(events: Iterable[Event | Fields], out: TextIO) -> None:
+def _json_lines(events: Iterable[Event | EventFields], out: TextIO) -> None:
     for event in events:
         out.write(msgspec.json.encode(event).decode() + "\n")
 
 
-def _geojson(events: Iterable[Fields], out: TextIO) -> None:
+def _geojson(events: Iterable[EventFields], out: TextIO) -> None:
     """An event with no location is kept, with no geometry."""
     out.write('{"type": "FeatureCollection", "features": [')
     for index, fields in enumerate(events):
@@ -72,7 +72,7 @@ def _geojson(events: Iterable[Fields], out: TextIO) -> None:
     out.write("\n]}\n")
 
 
-def _csv(events: Iterable[Fields], out: TextIO) -> None:
+def _csv(events: Iterable[EventFields], out: TextIO) -> None:
     out.write("\N{BYTE ORDER MARK}")  # Without it, Excel does not read UTF-8.
     writer = csv.writer(out)
     nested = [(table, key) for table, keys in _NESTED.items() for key in keys]

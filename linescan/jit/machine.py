@@ -28,7 +28,7 @@ class Processor(NamedTuple):
 def host() -> Processor:
     try:
         features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # The system does not tell, and the processor's name must do.
+    except RuntimeError:  # The system reports none, and the processor's name must do.
         features = ""
     return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 

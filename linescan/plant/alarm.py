@@ -12,11 +12,11 @@ PARTNER_SECONDS = 5.0  # For the other cameras of a group to finish the same pie
 MAX_CAUSES = 256
 MAX_UNSTORED = 50_000
 
-Kind = Literal["hold", "unknown", "periodic", "storm", "blind"]
+CauseKind = Literal["hold", "unknown", "periodic", "storm", "blind"]
 
 
 class Cause(NamedTuple):
-    kind: Kind
+    kind: CauseKind
     camera: str | None
     piece: str | None
     detail: str | None

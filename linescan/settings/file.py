@@ -55,8 +55,8 @@ def load_settings(path: Path) -> Settings:
         problems = sorted(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
         if any(problem["type"] != "too_short" for problem in problems):  # For want of valid items.
             problems = [problem for problem in problems if problem["type"] != "too_short"]
-        told = {_key(problem): _describe(problem) for problem in reversed(problems)}
-        raise SettingsError(f"{path}: {'; '.join(list(told.values())[::-1][:4])}") from error
+        messages = {_key(problem): _describe(problem) for problem in reversed(problems)}
+        raise SettingsError(f"{path}: {'; '.join(list(messages.values())[::-1][:4])}") from error
 
 
 def _environment() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tell from a camera's block ids how many frames went missing."""
+"""Work out from a camera's block ids how many frames went missing."""
 
 LAST_IDS = (2**16 - 1, 2**32 - 1, 2**64 - 1)
 MAX_MISSED = 2**31  # More than this is a wild id, not a loss.
@@ -15,7 +15,7 @@ class Blocks:
         self._unnumbered += 1
 
     def missed_before(self, block_id: int | None) -> int | None:
-        """None means that the camera began to count anew, so that nobody can tell."""
+        """None means that the camera began to count anew, so that nobody can know."""
         self.show_loss = block_id is not None and block_id != self._last
         if block_id is None:
             self._unnumbered += 1

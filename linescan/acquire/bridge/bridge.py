@@ -1,4 +1,4 @@
-"""Keep a camera's frames flowing to the daemon until told to stop."""
+"""Keep a camera's frames flowing to the daemon until asked to stop."""
 
 import logging
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Event
 
 from linescan.acquire.bridge.device import Device
-from linescan.acquire.bridge.encoder import Odometer
+from linescan.acquire.bridge.encoder import TickCounter
 from linescan.acquire.bridge.preparation import ENCODER_CHUNKS, Wishes, set_up
 from linescan.acquire.bridge.relay import Relay
 from linescan.acquire.bridge.uplink import Uplink, Warn
@@ -17,7 +17,7 @@ from linescan.core.errors import LinescanError, LinkError
 GRAB_SECONDS = 0.1
 PROBE_SECONDS = 1.0  # Of silence, before the camera is asked whether it is still there.
 RETRY_SECONDS = 1.0
-DRAIN_SECONDS = 1.0  # For the frames that wait in buffers when the bridge is told to stop.
+DRAIN_SECONDS = 1.0  # For the frames that wait in buffers when the bridge is asked to stop.
 PAIRED_STREAM = "paired"  # Two cameras that send a channel each must name their streams alike.
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Bridge:
     ) -> None:
         self._open_camera, self._endpoint = open_camera, endpoint
         self._wishes, self._warn, self._key = wishes, warn, key
-        self._odometer: Odometer | None = None
+        self._odometer: TickCounter | None = None
 
     def run(self, stopping: Event) -> None:
         """Only the first connection to the camera may fail. After that, it is waited for."""
@@ -59,7 +59,7 @@ class Bridge:
             raise
         if wishes.encoder and not self._odometer:
             bits = wishes.encoder.bits or ENCODER_CHUNKS.get(setup.encoder_chunk or "", 32)
-            self._odometer = Odometer(wishes.encoder.mm_per_tick, bits)
+            self._odometer = TickCounter(wishes.encoder.mm_per_tick, bits)
         frames = f"{setup.frame_lines} lines of {setup.width} px, {setup.pixel_format}"
         say(f"sending frames of {frames}, to {self._endpoint} as stream {uplink.stream}")
         return device, Relay(
@@ -74,15 +74,15 @@ class Bridge:
 
     def _serve(self, device: Device, relay: Relay, stopping: Event) -> bool:
         """Say whether the camera lasted until the stop."""
-        heard = time.monotonic()
+        answered_at = time.monotonic()
         try:
             while not stopping.is_set():
                 if _pass_on(device, relay, GRAB_SECONDS):
-                    heard = time.monotonic()
-                elif time.monotonic() - heard >= PROBE_SECONDS:
+                    answered_at = time.monotonic()
+                elif time.monotonic() - answered_at >= PROBE_SECONDS:
                     if device.read("Width") is None:
                         raise LinkError("it does not answer")
-                    heard = time.monotonic()
+                    answered_at = time.monotonic()
             deadline = time.monotonic() + DRAIN_SECONDS
             while time.monotonic() < deadline and _pass_on(device, relay, 0.001):
                 pass

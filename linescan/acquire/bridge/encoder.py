@@ -13,7 +13,7 @@ class Reading(NamedTuple):
     lines: int  # Of the frame that it came with.
 
 
-class Odometer:
+class TickCounter:
     """Counts from 0 mm. A counter of `bits` bits may wrap, and may be signed or not."""
 
     def __init__(self, mm_per_tick: float, bits: int) -> None:

@@ -23,7 +23,7 @@ SDK_ERRORS = (gentl.GenericException, genapi.GenericException)
 CHUNK_ADAPTERS = {"GEV": genapi.ChunkAdapterGEV, "U3V": genapi.ChunkAdapterU3V}
 
 _sdk_errors = partial(as_link_error, *SDK_ERRORS)
-_unheard = logging.Logger("harvesters", logging.CRITICAL)  # It logs what it also raises.
+_silenced = logging.Logger("harvesters", logging.CRITICAL)  # It logs what it also raises.
 
 
 def find(producer: Path) -> list[Found]:
@@ -42,7 +42,7 @@ def find(producer: Path) -> list[Found]:
 def _harvester(producer: Path) -> Any:
     if not producer.is_file():
         raise SettingsError(f"there is no GenTL producer at {producer}")
-    harvester = Harvester(config=ParameterSet({ParameterKey.LOGGER: _unheard}))
+    harvester = Harvester(config=ParameterSet({ParameterKey.LOGGER: _silenced}))
     try:
         harvester.add_file(str(producer.resolve()), check_validity=True)
     except OSError as error:
@@ -111,7 +111,7 @@ class GenTLDevice(Device):
         acquirer, self._encoder_chunk = self._acquirer, encoder_chunk
         self._pixel_format = self.read("PixelFormat") or ""
         self._width, self._height = (int(self.read(name) or 0) for name in ("Width", "Height"))
-        self._ticks_per_second = _told(acquirer.device, "timestamp_frequency") or int(
+        self._ticks_per_second = _reported(acquirer.device, "timestamp_frequency") or int(
             self.read("GevTimestampTickFrequency") or 0
         )
         with _sdk_errors():
@@ -146,19 +146,19 @@ class GenTLDevice(Device):
             return None
 
     def _copy(self, buffer: Any) -> Grab:
-        filled = slice(_told(buffer, "image_offset"), _told(buffer, "size_filled") or None)
-        camera_ns = _told(buffer, "timestamp_ns")
+        filled = slice(_reported(buffer, "image_offset"), _reported(buffer, "size_filled") or None)
+        camera_ns = _reported(buffer, "timestamp_ns")
         if not camera_ns and self._ticks_per_second:
-            camera_ns = _told(buffer, "timestamp", 0) * 10**9 // self._ticks_per_second
+            camera_ns = _reported(buffer, "timestamp", 0) * 10**9 // self._ticks_per_second
         return Grab(
             bytes(memoryview(buffer.raw_buffer)[filled]),
             # A frame grabber may unpack what the camera sent.
-            dict_by_ints.get(_told(buffer, "pixel_format"), self._pixel_format),
-            _told(buffer, "width") or self._width,
-            _told(buffer, "height", self._height),
-            delivered_lines=_told(buffer, "delivered_image_height"),
-            padding=_told(buffer, "padding_x", 0),
-            block_id=_told(buffer, "frame_id"),
+            dict_by_ints.get(_reported(buffer, "pixel_format"), self._pixel_format),
+            _reported(buffer, "width") or self._width,
+            _reported(buffer, "height", self._height),
+            delivered_lines=_reported(buffer, "delivered_image_height"),
+            padding=_reported(buffer, "padding_x", 0),
+            block_id=_reported(buffer, "frame_id"),
             camera_ns=camera_ns or None,
             encoder_count=self._count(buffer) if self._encoder_chunk else None,
         )
@@ -169,7 +169,7 @@ class GenTLDevice(Device):
             if isinstance(self._chunks, genapi.ChunkAdapterGeneric):
                 layout = buffer.chunk_data_info_list
             else:
-                layout = _told(buffer, "delivered_chunk_payload_size") or buffer.size_filled
+                layout = _reported(buffer, "delivered_chunk_payload_size") or buffer.size_filled
             if not layout:
                 return None
             self._chunks.attach_buffer(buffer.raw_buffer, layout)
@@ -180,7 +180,7 @@ class GenTLDevice(Device):
             self._chunks.detach_buffer()
 
 
-def _told(module: Any, name: str, otherwise: int | None = None) -> Any:
+def _reported(module: Any, name: str, otherwise: int | None = None) -> Any:
     """A producer need not answer every question."""
     try:
         return getattr(module, name)

@@ -70,7 +70,7 @@ def _pixel_format(device: Device, channel: Channel | None) -> str:
 
 
 def _enable_chunk(device: Device, wanted: str | None) -> str:
-    with suppress(LinkError):  # A camera without chunks is told so below.
+    with suppress(LinkError):  # A camera without chunks is refused below.
         device.write("ChunkModeActive", "1")
     offered = {
         "Chunk" + choice.removeprefix("Chunk"): choice for choice in device.choices("ChunkSelector")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from linescan.acquire.bridge.blocks import Blocks
 from linescan.acquire.bridge.clock import CameraClock
-from linescan.acquire.bridge.encoder import Odometer, Reading
+from linescan.acquire.bridge.encoder import Reading, TickCounter
 from linescan.acquire.bridge.grab import Grab, Incomplete, fresh_lines
 from linescan.acquire.bridge.uplink import PATIENCE_SECONDS, Uplink, Warn
 from linescan.acquire.wire.framing import Keys
@@ -33,7 +33,7 @@ class Relay:
     def __init__(
         self,
         uplink: Uplink,
-        odometer: Odometer | None,
+        odometer: TickCounter | None,
         warn: Warn,
         keys: Keys,
         *,
@@ -46,11 +46,11 @@ class Relay:
         self._blocks, self._clock = Blocks(), CameraClock()
         self._line = 0
         self._held: Pending | None = None
-        self._heard_ns = self._moved_ns = self._beat_due_ns = now_ns
+        self._grabbed_ns = self._moved_ns = self._beat_due_ns = now_ns
         self._has_moved = False
 
     def take(self, grab: Grab | Incomplete, now_ns: int, utc_ns: int) -> None:
-        self._heard_ns = now_ns
+        self._grabbed_ns = now_ns
         if isinstance(grab, Incomplete):
             self._blocks.count_incomplete()
             self._lose(1, "incomplete", "a frame came incomplete", now_ns)
@@ -102,7 +102,7 @@ class Relay:
     def _moving(self, now_ns: int) -> bool | None:
         if now_ns - self._moved_ns < REST_NS:
             return self._has_moved or None
-        if self._triggered or now_ns - self._heard_ns < REST_NS:
+        if self._triggered or now_ns - self._grabbed_ns < REST_NS:
             return False
         # A camera that needs no trigger is silent because of a fault, not a standstill.
         self._warn("silent", "no frames come, though no trigger is on")
@@ -139,5 +139,5 @@ class Relay:
         keys["position_mm"] = position
         moving = position is None or position[0] != position[1]
         if moving:
-            self._moved_ns, self._has_moved = self._heard_ns, True
+            self._moved_ns, self._has_moved = self._grabbed_ns, True
         self._uplink.send_at(frame.line, frame.pixels, moving, keys)

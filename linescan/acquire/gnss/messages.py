@@ -20,7 +20,7 @@ _GGA_AWAITED_NS = 3 * 10**9
 
 
 class Nmea:
-    """GGA tells the quality and RMC the date. Either will do alone."""
+    """GGA reports the quality and RMC the date. Either will do alone."""
 
     def __init__(self) -> None:
         self._host_behind = timedelta()
@@ -53,7 +53,7 @@ class Nmea:
         return _fix(moment, sentence.latitude, sentence.longitude, quality, received_ns)
 
 
-class _Report(msgspec.Struct):
+class _GpsdReport(msgspec.Struct):
     kind: str = msgspec.field(name="class")
     time: datetime
     lat: float
@@ -64,7 +64,7 @@ class _Report(msgspec.Struct):
 
 def gpsd_fix(line: bytes, received_ns: int) -> Fix | None:
     try:
-        report = msgspec.json.decode(line, type=_Report)
+        report = msgspec.json.decode(line, type=_GpsdReport)
     except msgspec.DecodeError, ValueError, RecursionError:
         return None
     if report.kind != "TPV" or report.mode < 2 or report.time.tzinfo is None:

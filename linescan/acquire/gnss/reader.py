@@ -91,11 +91,11 @@ def _serial_port(device: str, baud: int) -> Iterator[Read]:
 
 
 def _lines(read: Read, stopping: Event) -> Iterator[bytes]:
-    rest, heard = b"", time.monotonic()
+    rest, readable_at = b"", time.monotonic()
     while not stopping.is_set():
         *lines, rest = re.split(rb"[\r\n]+", rest[-LONGEST_LINE:] + read())
         if any(line.startswith((b"$", b"{")) or b"$G" in line for line in lines):
-            heard = time.monotonic()
-        elif time.monotonic() - heard > SILENT_S:
+            readable_at = time.monotonic()
+        elif time.monotonic() - readable_at > SILENT_S:
             raise TimeoutError(f"nothing readable for {SILENT_S:g} s (is the baud rate right?)")
         yield from lines

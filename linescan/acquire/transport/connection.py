@@ -1,4 +1,4 @@
-"""Follow what becomes of a socket's links, and dial again where ZeroMQ will not.
+"""Follow what becomes of a socket's links, and reconnect where ZeroMQ will not.
 
 ZeroMQ's own heartbeats cannot serve to find a dead link: libzmq 4.3.5 aborts the process if a peer
 closes while a socket that sends them has a full queue, and ours are often full.
@@ -35,7 +35,7 @@ class Connection:
     """Call `news` regularly, from the socket's thread. Its state is for a socket that connects."""
 
     def __init__(self, socket: Socket, role: Role, endpoint: str) -> None:
-        self._socket, self._dialled = socket, endpoint if role == "connect" else None
+        self._socket, self._remote = socket, endpoint if role == "connect" else None
         address = f"inproc://monitor-{next(_monitor_numbers)}"
         socket.monitor(address)
         self._monitor = socket.context.socket(zmq.PAIR)
@@ -48,34 +48,34 @@ class Connection:
         self.endpoint = attach(socket, role, endpoint)
 
     def moved(self) -> None:
-        """Note that a message got through."""
+        """Call it when a message has got through."""
         self._moved_at = time.monotonic()
 
     @property
     def is_silent(self) -> bool:
-        is_ours = self._is_up and (self._dialled or "").startswith("tcp://")
+        is_ours = self._is_up and (self._remote or "").startswith("tcp://")
         return is_ours and time.monotonic() - self._moved_at > SILENT_SECONDS
 
     @property
     def is_abandoned(self) -> bool:
         """ZeroMQ does not try again after a refusal, or after a part that is too large."""
-        if self._dialled is None or self._dropped_at is None:
+        if self._remote is None or self._dropped_at is None:
             return False
         return time.monotonic() - self._dropped_at > RETRY_SECONDS
 
-    def redial(self) -> None:
+    def reconnect(self) -> None:
         """What is still queued for the old link is lost."""
-        if self._dialled:
+        if self._remote:
             self._socket.linger = 0
-            self._socket.disconnect(self._dialled)
-            self._socket.connect(self._dialled)
+            self._socket.disconnect(self._remote)
+            self._socket.connect(self._remote)
             self._is_up, self._dropped_at = False, None
 
     def news(self) -> Counter[News]:
         news: Counter[News] = Counter()
         while self._monitor.poll(0):
             message = recv_monitor_message(self._monitor)
-            if item := self._note(message["event"], message["value"]):
+            if item := self._handle(message["event"], message["value"]):
                 news[item] += 1
         return news
 
@@ -94,7 +94,7 @@ class Connection:
     def _held_open_until_read(self, deadline: float) -> Iterator[None]:
         """Over ipc://, a reader that is behind throws away the rest when its peer hangs up."""
         held = None
-        if (self._dialled or "").startswith("ipc://"):
+        if (self._remote or "").startswith("ipc://"):
             self.news()
             given_up_at = min(deadline, time.monotonic() + RETRY_SECONDS)
             while not self._is_up and time.monotonic() < given_up_at:
@@ -110,7 +110,7 @@ class Connection:
             if held is not None:
                 os.close(held)
 
-    def _note(self, event: int, value: int) -> News | None:
+    def _handle(self, event: int, value: int) -> News | None:
         if event in _FAILED_HANDSHAKES:
             self.failed_handshake, self._is_refusing = _FAILED_HANDSHAKES[event], True
             return self.failed_handshake

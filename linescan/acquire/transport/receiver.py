@@ -22,7 +22,7 @@ QUEUED_MESSAGES = 4  # Fixed: lowering it on a live link can stall that link for
 MAX_FRAME_BYTES = 64 << 20
 # ZeroMQ answers a part above this by dropping the link. Up to it, we can name the cause.
 MAX_PART_BYTES = 2 * MAX_FRAME_BYTES
-MEND_SECONDS = 0.1
+REPAIR_SECONDS = 0.1
 
 Pattern = Literal["pull", "sub", "rep"]
 _PATTERNS: dict[Pattern, int] = {"pull": zmq.PULL, "sub": zmq.SUB, "rep": zmq.REP}
@@ -62,7 +62,7 @@ class Receiver:
         self._on_disconnect = on_disconnect
         self._gate = Gate(access, on_refusal)
         self._inlets: list[_Inlet] = []
-        self._mend_at = 0.0
+        self._repair_at = 0.0
         try:
             for link in links:
                 self._inlets.append(_Inlet(link, self._gate))
@@ -73,10 +73,10 @@ class Receiver:
 
     def receive(self, timeout: float, paused: Collection[Link] = ()) -> Message | None:
         """Wait up to `timeout` seconds. Raises `FrameError` for a message too large to take."""
-        if time.monotonic() >= self._mend_at:
-            self._mend_at = time.monotonic() + MEND_SECONDS
+        if time.monotonic() >= self._repair_at:
+            self._repair_at = time.monotonic() + REPAIR_SECONDS
             for inlet in self._inlets:
-                inlet.mend(self._on_disconnect)
+                inlet.repair(self._on_disconnect)
         inlets = [inlet for inlet in self._inlets if inlet.link not in paused]
         if message := self._take(inlets):
             return message
@@ -126,7 +126,7 @@ class _Inlet:
             self.socket.send(b"OK")
         return Message([part.buffer for part in parts], self.link.dialect, time.time_ns())
 
-    def mend(self, on_disconnect: Callable[[], None]) -> None:
+    def repair(self, on_disconnect: Callable[[], None]) -> None:
         news = self.connection.news()
         self._gate.report(news)
         for _ in range(news["closed"]):
@@ -135,7 +135,7 @@ class _Inlet:
         # A dead link looks just like an idle sender, to whom a new link does no harm.
         if not (is_abandoned or self.connection.is_silent) or self.socket.poll(0):
             return
-        self.connection.redial()
+        self.connection.reconnect()
         if is_abandoned and not self.connection.failed_handshake:
             raise FrameError(
                 "too_large",

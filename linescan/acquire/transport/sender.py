@@ -135,7 +135,7 @@ class Sender:
         while True:
             connection.news()
             if connection.is_abandoned:
-                connection.redial()
+                connection.reconnect()
             left = max(deadline - time.monotonic(), 0)
             wait = min(left, LOOK_SECONDS)
             if self._is_refused:  # ZeroMQ would take the message, and then throw it away.
@@ -144,7 +144,7 @@ class Sender:
                 return True
             if not left:
                 if connection.is_silent:  # For the next message.
-                    connection.redial()
+                    connection.reconnect()
                 return False
 
     @property

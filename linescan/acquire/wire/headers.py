@@ -12,7 +12,7 @@ Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Name = Annotated[str, Meta(max_length=4096)]
 Bits = Annotated[int, Meta(ge=8, le=16)]
 Millimetres = Annotated[float, Meta(ge=-1e15, le=1e15)]
-Shape = Annotated[tuple[Count, ...], Meta(min_length=2, max_length=3)]
+FrameShape = Annotated[tuple[Count, ...], Meta(min_length=2, max_length=3)]
 Endianness = Literal["little", "big"]
 
 
@@ -20,7 +20,7 @@ class Header(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Extends PSI's array-1.0."""
 
     htype: str | list[str] | None = None
-    shape: Shape
+    shape: FrameShape
     type: Literal["uint8", "uint16"] | None = None
     stream: Name | int | None = None
     line: Count | None = None
@@ -55,5 +55,5 @@ class ControlHeader(msgspec.Struct, kw_only=True, omit_defaults=True):
 class ImageZmqHeader(msgspec.Struct):
     """With neither key, the pixels are a JPEG."""
 
-    shape: Shape | None = None
+    shape: FrameShape | None = None
     dtype: Literal["uint8", "uint16"] | None = None

@@ -55,33 +55,33 @@ class Alignment:
 def align(before: Sequence[Placed], after: Sequence[Placed], by_chainage: bool) -> Alignment:
     """With no pattern in common, positions are taken as they stand."""
     rails = {placed.rail for placed in (*before, *after)}
-    views = [
-        _View(before, after, direction, other_rails(rails) if swapped else {})
+    guesses = [
+        _Guess(before, after, direction, other_rails(rails) if swapped else {})
         for swapped in ((False, True) if len(rails) == 2 else (False,))
         for direction in ((1,) if by_chainage else (1, -1))
     ]
     best = None
-    for seed in _seeds(views, len(before)):
+    for seed in _seeds(guesses, len(before)):
         if best is None or seed.margin > best.margin:
             best = seed
         if best.margin >= CERTAIN:
             break
     if best is None or best.margin < LIKELY:
         return Alignment(np.empty(0), np.empty(0))
-    view, start = best.view, (before[best.first].at_m, best.at_m)
-    pairs = [*view.grow(best.first, best.at_m, -1), start, *view.grow(best.first, best.at_m, 1)]
+    guess, start = best.guess, (before[best.first].at_m, best.at_m)
+    pairs = [*guess.grow(best.first, best.at_m, -1), start, *guess.grow(best.first, best.at_m, 1)]
     before_m, after_m = np.array(sorted(pairs)).T
     # A median drops the odd wrong pair, and keeps a step where a wheel slipped.
     offsets = np.lib.stride_tricks.sliding_window_view(np.pad(after_m - before_m, 2, "edge"), 5)
     after_m = np.maximum.accumulate(before_m + np.median(offsets, axis=1))
-    return Alignment(before_m, view.direction * after_m, view.direction, bool(view.renamed))
+    return Alignment(before_m, guess.direction * after_m, guess.direction, bool(guess.renamed))
 
 
 def other_rails(two: set[str]) -> dict[str, str]:
     return dict(zip(sorted(two), sorted(two, reverse=True), strict=True))
 
 
-class _View:
+class _Guess:
     """The later run, turned as one guess has it, so that it runs the same way as the earlier."""
 
     def __init__(
@@ -156,19 +156,19 @@ class _View:
 
 class _Seed(NamedTuple):
     margin: float
-    view: _View
+    guess: _Guess
     first: int  # Which of the earlier run's defects.
     at_m: float
 
 
-def _seeds(views: list[_View], count: int) -> Iterator[_Seed]:
+def _seeds(guesses: list[_Guess], count: int) -> Iterator[_Seed]:
     """First where positions are about right as they stand, then anywhere."""
     indices = sorted({count * number // SEEDS for number in range(SEEDS if count else 0)})
     for reach_m in (NEARBY_M, math.inf):
-        for tried, (index, view) in enumerate(product(indices, views), 1):
-            if view.direction > 0 or reach_m > NEARBY_M:
-                odds, at_m = view.best(index, view.before[index].at_m, reach_m, 1, SEED_FOLLOWERS)
-                yield _Seed(odds - math.log(tried), view, index, at_m)
+        for tried, (index, guess) in enumerate(product(indices, guesses), 1):
+            if guess.direction > 0 or reach_m > NEARBY_M:
+                odds, at_m = guess.best(index, guess.before[index].at_m, reach_m, 1, SEED_FOLLOWERS)
+                yield _Seed(odds - math.log(tried), guess, index, at_m)
 
 
 def _nearest(places: list[float], at_m: float, reach_m: float) -> tuple[float | None, float]:

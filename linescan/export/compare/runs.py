@@ -126,7 +126,7 @@ def _gaps_in(stream: list[Event], ends: Callable[[Event], list[float]]) -> Itera
 def _scale(
     defects: list[Defect], piece: Piece | None, by_chainage: bool
 ) -> Callable[[Event | Stretch, float], float]:
-    """From an event's millimetres to the run's metres. It gives NaN where nothing tells."""
+    """From an event's millimetres to the run's metres. It gives NaN where they are unknown."""
     stretches = piece.stretches if piece else ()
     shifts = {(part.stream, part.restart): part.shift_mm for part in stretches}
     head_mm = next((part.ends_mm[0] + part.shift_mm for part in stretches if part.ends_mm), None)

@@ -24,9 +24,8 @@ from linescan.inference.model import Model, make_model
 from linescan.inference.scorer import Scorer
 
 type Doubles = NDArray[np.float64]
-type Scaling = tuple[
-    Doubles, Doubles
-]  # A gain and an offset for each channel, from levels of 0 to 255.
+# A gain and an offset for each channel, from levels of 0 to 255.
+type Scaling = tuple[Doubles, Doubles]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,7 +59,7 @@ class UserNetwork:
         return np.array([np.reshape(answer, (batch, -1))[0] for answer in answers], np.float64)
 
     def ending(self, answers: NDArray[np.float64]) -> OutputKind:
-        """Tell from some of its answers what they are. Log-probabilities are logits too."""
+        """Infer from some of its answers what they are. Log-probabilities are logits too."""
         last = next((node.op_type for node in last_steps(self.network)), "")
         bounded = bool(((answers >= 0) & (answers <= 1)).all()) and last not in UNBOUNDED
         if answers.shape[1] > 1:

@@ -24,7 +24,7 @@ class LineFormat(NamedTuple):
     direction: Direction
 
 
-class Part(NamedTuple):
+class ChannelPart(NamedTuple):
     """One channel of one frame."""
 
     lines: Span
@@ -50,7 +50,7 @@ class Paired(NamedTuple):
     """Lines that fared alike. `parts` holds those that cover them, in the order of the channels."""
 
     lines: Span
-    parts: list[Part]
+    parts: list[ChannelPart]
     missing: GapReason | None
     piece: str | None  # As named by these lines, or else by the next that did arrive.
 
@@ -69,7 +69,7 @@ class Pairing:
         self.promised = 0  # Of control messages alone.
         self.ends: set[int] = set()
         self.held = dict.fromkeys(channels, 0)
-        self._queues: dict[Channel, deque[Part]] = {channel: deque() for channel in channels}
+        self._queues: dict[Channel, deque[ChannelPart]] = {channel: deque() for channel in channels}
 
     @property
     def settled(self) -> int:
@@ -94,13 +94,13 @@ class Pairing:
         return all(self.expected.get(channel, line + 1) <= line for channel in channels)
 
     def promise(self, line: int, *, ends: bool) -> None:
-        """Note that the sender has sent every line before `line`."""
+        """The sender has sent every line before `line`."""
         self.promised = max(self.promised, line)
         self.furthest = max(self.furthest, line)
         if ends:
             self.ends.add(line)
 
-    def add(self, channel: Channel, part: Part) -> None:
+    def add(self, channel: Channel, part: ChannelPart) -> None:
         self.expected[channel] = part.lines.stop
         self.furthest = max(self.furthest, part.lines.stop)
         if part.lines.stop > self.accounted:  # Otherwise it is too late, and already in a gap.

@@ -13,7 +13,14 @@ from linescan.core.frame import OPPOSITE_LIGHT, Bytes, Channel, Control, Frame, 
 from linescan.core.geometry import Span
 from linescan.core.progress import Progress
 from linescan.pipeline.stitch.numbering import Numbering
-from linescan.pipeline.stitch.pairing import MIN_LINE_BYTES, End, LineFormat, Paired, Pairing, Part
+from linescan.pipeline.stitch.pairing import (
+    MIN_LINE_BYTES,
+    ChannelPart,
+    End,
+    LineFormat,
+    Paired,
+    Pairing,
+)
 from linescan.pipeline.tiles.preprocess import planes_of
 
 MAX_SKEW_LINES = 16_384
@@ -108,7 +115,7 @@ class Stitcher:
         at_rest = self._at_rest and frame.position_mm is None  # An encoder knows better.
         for channel, plane in planes.items():
             kept = plane.copy() if self._apart else plane  # The caller may reuse its buffer.
-            part = Part(span, kept, layout, frame.piece, times, frame.position_mm, at_rest)
+            part = ChannelPart(span, kept, layout, frame.piece, times, frame.position_mm, at_rest)
             stream.add(channel, part)
         items = [*self._drain()]
         if len(self._streams) > 1 or not stream.is_drained:
@@ -152,8 +159,8 @@ class Stitcher:
             exact = (stream for stream in named if control.line in stream.expected.values())
             return next(exact, named[-1])
         progress, line = self.progress_of(control.stream), control.line or 0
-        tells_nothing_new = progress is not None and line <= progress.accounted
-        return None if tells_nothing_new else self._open(control.stream, line)
+        adds_nothing = progress is not None and line <= progress.accounted
+        return None if adds_nothing else self._open(control.stream, line)
 
     def _open(self, name: str, line: int) -> Pairing:
         progress = self.progress_of(name)

@@ -25,9 +25,8 @@ DARK_LEVEL = 20
 LIT_SHARE = 0.01  # A line is dark when fewer of its pixels are above that level.
 SATURATED_LEVEL = 250
 SATURATED_SHARE = 0.95
-SURFACE_LEVEL = (
-    72  # Where there may be a background, darker pixels do not count towards that share.
-)
+# Where there may be a background, darker pixels do not count towards that share.
+SURFACE_LEVEL = 72
 NARROWEST_GLARE = 0.1  # Of the width.
 
 GAP_LINES = 64

@@ -25,9 +25,8 @@ class LineStatus(NamedTuple):
 
     faults: Bytes
     unscored: NDArray[np.bool_]
-    backgrounds: NDArray[
-        np.int32
-    ]  # [lines, 2]: the columns left out on the left, and on the right.
+    # [lines, 2]: the columns left out on the left, and on the right.
+    backgrounds: NDArray[np.int32]
 
     @classmethod
     def of_sound(cls, lines: int) -> LineStatus:
@@ -105,6 +104,6 @@ class SurfaceFinder:
     def _find_edges(self, tracker: EdgeTracker, new: Bytes, final: bool) -> NDArray[np.int32]:
         lines = new.shape[1] if final else new.shape[1] // BAND_LINES * BAND_LINES
         self._profiled += lines
-        sighting = tracker.push(profiles_of(new[:, :lines]), final=final)
-        self._band_faults = np.append(self._band_faults, sighting.faults.repeat(BAND_LINES))
-        return self._outline.push(sighting.backgrounds, final=final)
+        edges = tracker.push(profiles_of(new[:, :lines]), final=final)
+        self._band_faults = np.append(self._band_faults, edges.faults.repeat(BAND_LINES))
+        return self._outline.push(edges.backgrounds, final=final)

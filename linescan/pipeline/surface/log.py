@@ -53,9 +53,9 @@ class SurfaceLog:
         for start, stop in runs_of((narrowed + first) // RECORD_LINES):
             lines = narrowed[start:stop]
             span = Span(first + int(lines[0]), first + int(lines[-1]) + 1)
-            yield from self._tell_before(span.start)
-            self._note(span, backgrounds[lines, 0], self._width - backgrounds[lines, 1])
-        yield from self._tell_before(block.lines.stop)
+            yield from self._report_before(span.start)
+            self._add(span, backgrounds[lines, 0], self._width - backgrounds[lines, 1])
+        yield from self._report_before(block.lines.stop)
 
     def finish(self) -> Iterator[Surface]:
         records, self._records = list(self._records.values()), {}
@@ -79,7 +79,7 @@ class SurfaceLog:
                 inspected=tuple(Box(each.place.lines, each.always) for each in records),
             )
 
-    def _note(self, lines: Span, left: NDArray[np.int32], right: NDArray[np.int32]) -> None:
+    def _add(self, lines: Span, left: NDArray[np.int32], right: NDArray[np.int32]) -> None:
         ever = Span(int(left.min()), int(right.max()))
         record = _Record(
             self._positions.locate(lines), Span(int(left.max()), int(right.min())), ever
@@ -87,6 +87,6 @@ class SurfaceLog:
         earlier = self._records.get(number := lines.start // RECORD_LINES)
         self._records[number] = earlier.followed_by(record) if earlier else record
 
-    def _tell_before(self, line: int) -> Iterator[Surface]:
+    def _report_before(self, line: int) -> Iterator[Surface]:
         if self._records and min(self._records) * RECORD_LINES // EVENT_LINES < line // EVENT_LINES:
             yield from self.finish()

@@ -1,7 +1,7 @@
 """Follow the edges from band to band, and notice when only the background is left.
 
-Background alone looks like dim steel. They are told apart by the background last seen beside the
-surface.
+Background alone looks like dim steel. The background last seen beside the surface distinguishes
+them.
 """
 
 import math
@@ -23,9 +23,8 @@ UNSEEN = np.float32(1e5)  # The background's width in a band that shows no surfa
 class BandEdges(NamedTuple):
     """Of the next bands. The faults may be a band behind."""
 
-    backgrounds: (
-        Floats  # [bands, 2]: how many columns are background, on the left and on the right.
-    )
+    # [bands, 2]: how many columns are background, on the left and on the right.
+    backgrounds: Floats
     faults: Bytes  # A code for each band that shows nothing but background, or less.
 
 

@@ -48,7 +48,7 @@ class NoticeFilter:
         return Answer("accepted", own_id, cameras)
 
     def _is_repeat(self, notice: Notice, now: float) -> bool:
-        """With no id, only the text can tell. Many coils end with the same words, though."""
+        """With no id, only the text can show it. Many coils end with the same words, though."""
         begins = notice.is_boundary and notice.piece is not None
         for index, (taken_at, earlier) in reversed(list(enumerate(self._recent))):
             if earlier == notice and now - taken_at <= REPEAT_SECONDS:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Cursor(msgspec.Struct, frozen=True):
-    """The last record that the broker has. Its id tells this store from one that replaces it."""
+    """The last record that the broker has. Its id shows whether the store was replaced."""
 
     format: int
     seq: int = 0

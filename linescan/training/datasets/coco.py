@@ -23,14 +23,14 @@ from linescan.training.datasets.tree import Tree
 from linescan.training.example import Label
 
 Id = int | str
-Pixels = Annotated[float, msgspec.Meta(ge=-1, lt=2**31)]  # Some tools write -1 for unknown.
+SideLength = Annotated[float, msgspec.Meta(ge=-1, lt=2**31)]  # Some tools write -1 for unknown.
 
 
 class _Image(msgspec.Struct):
     id: Id
     file_name: str
-    width: Pixels | None = None
-    height: Pixels | None = None
+    width: SideLength | None = None
+    height: SideLength | None = None
 
 
 class _Category(msgspec.Struct):

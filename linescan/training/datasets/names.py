@@ -33,8 +33,8 @@ def plain(name: str) -> str:
 
 
 def means_clean(name: str, clean_classes: Collection[str] = ()) -> bool:
-    telling = "".join(word for word in words(name) if not _LAYOUT.fullmatch(word))
-    return bool(_CLEAN.fullmatch(telling)) or plain(name) in map(plain, clean_classes)
+    meaning = "".join(word for word in words(name) if not _LAYOUT.fullmatch(word))
+    return bool(_CLEAN.fullmatch(meaning)) or plain(name) in map(plain, clean_classes)
 
 
 def means_defective(name: str) -> bool:

@@ -70,7 +70,7 @@ class Reader:
         return [example for picture in sorted(examples) for example in examples[picture]]
 
     def _by_picture(self, annotations: Iterator[Annotation]) -> dict[Path, Annotation]:
-        """Gather one format's labels, and note those that have no picture."""
+        """Gather one format's labels, and list those that have no picture."""
         found = list(annotations)
         # A file with the picture's own name outranks one that only mentions it.
         found.sort(key=lambda item: not (item.picture and item.picture.stem == item.file.stem))
@@ -140,8 +140,8 @@ class Reader:
         """Give the class, or None for clean, of the unlabelled pictures that can be placed."""
         tree, folders = self._tree, self._folders
         rest = [picture for picture in self._wanted if picture not in self._annotations]
-        # Most tools write no file for a picture in which nothing was marked. That cannot be told
-        # from a misnamed file, so it is believed only when every label has found its picture.
+        # Most tools write no file for a picture in which nothing was marked. That looks just like
+        # a misnamed file, so it is believed only when every label has found its picture.
         marked = {path.parent for path, item in self._annotations.items() if not item.lists_clean}
         has_labels, assume_clean = bool(self._annotations), self._options.assume_clean
         by_name = {} if has_labels or assume_clean else classes_by_file_name(rest)

@@ -29,7 +29,7 @@ def annotations(tree: Tree) -> Iterator[Annotation]:
 
 
 def _parse(tree: Tree, file: Path) -> Element:
-    """Parse as ElementTree does, but note each element's line."""
+    """Parse as ElementTree does, but keep each element's line."""
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler = lambda tag, _: builder.start(
         tag, {"line": str(parser.CurrentLineNumber)}

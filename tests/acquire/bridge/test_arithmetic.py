@@ -5,7 +5,7 @@ import pytest
 
 from linescan.acquire.bridge.blocks import Blocks
 from linescan.acquire.bridge.clock import CameraClock
-from linescan.acquire.bridge.encoder import Odometer, Reading
+from linescan.acquire.bridge.encoder import Reading, TickCounter
 from linescan.acquire.bridge.grab import Grab, fresh_lines
 from linescan.acquire.wire.framing import Framing
 from linescan.acquire.wire.messages import Dialect, decode
@@ -72,24 +72,24 @@ def positions(odometer, counts, lines=None):
 def test_counters_wrap_both_ways(bits, signed):
     lowest = -(2 ** (bits - 1)) * signed
     counts = [lowest + ticks % 2**bits for ticks in (-500, -100, 300, -100)]
-    assert positions(Odometer(0.5, bits), counts) == [0, 200, 400, -200]
+    assert positions(TickCounter(0.5, bits), counts) == [0, 200, 400, -200]
 
 
 def test_an_encoder_wired_backwards():
-    assert positions(Odometer(-0.5, 32), [0, -400, -200]) == [0, 200, -100]
+    assert positions(TickCounter(-0.5, 32), [0, -400, -200]) == [0, 200, -100]
 
 
 def test_the_counter_may_go_round_while_frames_are_lost():
     counts = [0, 400, (400 * 200 + 30) % 2**15]
-    assert positions(Odometer(1, 15), counts, [0, 100, 20_000]) == [0, 400, 80_030]
+    assert positions(TickCounter(1, 15), counts, [0, 100, 20_000]) == [0, 400, 80_030]
 
 
 def test_a_flickering_encoder_stands_still():
-    assert positions(Odometer(1, 32), [0, 9, 8, 9, 8, 7, 8]) == [0, 9, 9, 9, 9, -7, -7]
+    assert positions(TickCounter(1, 32), [0, 9, 8, 9, 8, 7, 8]) == [0, 9, 9, 9, 9, -7, -7]
 
 
 def test_positions_go_on_after_the_counter_is_reset():
-    odometer = Odometer(1, 32)
+    odometer = TickCounter(1, 32)
     positions(odometer, [5000, 5400])
     odometer.restart()
     assert positions(odometer, [0, 400]) == [800, 1200]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import zmq
 
-from linescan.acquire.bridge.encoder import Odometer
+from linescan.acquire.bridge.encoder import TickCounter
 from linescan.acquire.bridge.grab import Grab, Incomplete
 from linescan.acquire.bridge.relay import Relay
 from linescan.acquire.bridge.uplink import Uplink
@@ -111,7 +111,7 @@ def test_ids_that_begin_anew_leave_a_gap_and_begin_a_stream(rig):
 
 
 def test_encoder_counts_place_defects_forwards_at_rest_and_backwards(rig):
-    bench = Bench(rig.start().endpoints[0], Odometer(0.25, 15))
+    bench = Bench(rig.start().endpoints[0], TickCounter(0.25, 15))
     counts = [32600, 88, 344, 343, 344, 88]
     for block_id, count in enumerate(counts):
         bench.take(grab(block_id, [SPOT] if 0 < block_id < 5 else [], encoder_count=count))
@@ -124,7 +124,7 @@ def test_encoder_counts_place_defects_forwards_at_rest_and_backwards(rig):
 
 def test_a_frame_that_waits_for_the_next_count_is_not_called_lost(rig):
     listener = Listener(rig)
-    bench = Bench(listener.endpoint, Odometer(1, 32))
+    bench = Bench(listener.endpoint, TickCounter(1, 32))
     bench.take(grab(1, encoder_count=0), grab(2, encoder_count=-64), Incomplete())
     bench.wait(1).wait(1).end()
     assert [(h["line"], h.get("position_mm"), h.get("direction")) for h in listener.headers()] == [
@@ -137,7 +137,7 @@ def test_a_frame_that_waits_for_the_next_count_is_not_called_lost(rig):
 
 def test_no_frame_is_called_idle_on_a_guess(rig):
     listener = Listener(rig)
-    bench = Bench(listener.endpoint, Odometer(1, 32))
+    bench = Bench(listener.endpoint, TickCounter(1, 32))
     bench.take(grab(1, encoder_count=5), grab(2, encoder_count=5)).wait(2).take(grab(3)).end()
     frames = [header for header in listener.headers() if "control" not in header]
     assert [frame.get("position_mm") for frame in frames] == [[0, 0], None, None]
@@ -162,7 +162,7 @@ def test_no_frame_goes_ahead_of_an_announcement_that_was_not_taken(rig, monkeypa
 
 def test_a_free_running_camera_stands_still_when_its_encoder_does(rig):
     listener = Listener(rig)
-    bench = Bench(listener.endpoint, Odometer(1, 32), triggered=False)
+    bench = Bench(listener.endpoint, TickCounter(1, 32), triggered=False)
     for block_id, count in enumerate([0, 64, 64, 64, 128]):
         bench.take(grab(block_id, encoder_count=count)).wait(1)
     bench.end()
