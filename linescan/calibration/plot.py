@@ -9,10 +9,12 @@ import numpy as np
 
 from linescan.calibration.estimate import Estimate
 from linescan.calibration.lag import MIN_SIGNIFICANCE, Lag
-from linescan.calibration.profiles import Profile, runs_of
-from linescan.calibration.response import Columns
+from linescan.calibration.profiles import PerColumn, runs_of
+from linescan.calibration.response import ChannelColumns
 from linescan.calibration.summary import describe_columns, describe_lag
 from linescan.core.frame import Channel
+from linescan.export.printable import printable
+from linescan.export.ticks import ticks
 
 WIDTH, LEFT, RIGHT = 960, 64, 936
 HEADER, PANEL, AXES, TEXT_LINE = 72, 216, 150, 18
@@ -47,11 +49,11 @@ class _Axes:
 
     def frame(self, title: str, across: str, up: str) -> Iterator[str]:
         yield _text(LEFT, self._top - 8, title, 'font-size="13" font-weight="bold"')
-        for tick in _ticks(*self._up, most=6):
+        for tick in ticks(*self._up, most=6):
             y = float(np.interp(tick, self._up, (self._bottom, self._top)))
             yield f'<path d="M{LEFT} {y:.1f}H{RIGHT}" stroke="#ddd"/>'
             yield _text(LEFT - 6, y + 4, f"{tick:g}", 'text-anchor="end"')
-        for tick in _ticks(*self._across, most=14):
+        for tick in ticks(*self._across, most=14):
             yield f'<path d="M{self._x(tick):.1f} {self._bottom}v4" stroke="#888"/>'
             yield _text(self._x(tick), self._bottom + 16, f"{tick:g}", 'text-anchor="middle"')
         yield _text((LEFT + RIGHT) / 2, self._bottom + 31, across, 'text-anchor="middle"')
@@ -62,7 +64,7 @@ class _Axes:
         left, width = self._x(start), max(self._x(stop) - self._x(start), 1.5)
         return f'<rect x="{left:.1f}" y="{self._top}" width="{width:.1f}" height="{AXES}" {style}/>'
 
-    def line(self, across: Profile, up: Profile, colour: str) -> str:
+    def line(self, across: PerColumn, up: PerColumn, colour: str) -> str:
         xs = np.interp(across, self._across, (LEFT, RIGHT))
         ys = np.interp(up, self._up, (self._bottom, self._top))
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
@@ -72,7 +74,7 @@ class _Axes:
         return float(np.interp(value, self._across, (LEFT, RIGHT)))
 
 
-def _channel_panel(top: int, channel: Channel, columns: Columns) -> Iterator[str]:
+def _channel_panel(top: int, channel: Channel, columns: ChannelColumns) -> Iterator[str]:
     axes = _Axes(top, (0, len(columns.dark)), (0, 255))
     for run in runs_of(~columns.surface):
         yield axes.band(*run, f'fill="{OUTSIDE}"')
@@ -87,7 +89,7 @@ def _channel_panel(top: int, channel: Channel, columns: Columns) -> Iterator[str
         yield axes.band(*run, f'fill="{DEAD}"')
 
 
-def _lag_panel(top: int, lag: Lag, lags: Profile, significance: Profile) -> Iterator[str]:
+def _lag_panel(top: int, lag: Lag, lags: PerColumn, significance: PerColumn) -> Iterator[str]:
     centre = round(lag.lines)
     shown = np.abs(lags - centre) <= (math.inf if lag.doubt else 12)
     lags, significance = lags[shown], significance[shown]
@@ -113,12 +115,5 @@ def _legend() -> Iterator[str]:
         yield _text(left + 24, 53, name)
 
 
-def _ticks(low: float, high: float, most: int) -> list[float]:
-    unit = 10.0 ** math.floor(math.log10((high - low) / most))
-    step = next(unit * n for n in (1, 2, 5, 10) if (high - low) / (unit * n) <= most)
-    return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
-
-
 def _text(x: float, y: float, words: str, style: str = "") -> str:
-    printable = "".join(letter if letter.isprintable() else "?" for letter in words)
-    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(printable)}</text>'
+    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(printable(words))}</text>'

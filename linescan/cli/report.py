@@ -7,15 +7,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from linescan.cli.serve import OptionalConfig, locate
+from linescan.cli.serve import OptionalConfigFile, locate
 from linescan.core.errors import InputError
+from linescan.files.failures import failing_to
 
 log = logging.getLogger(__name__)
 
 
 def report(
     piece: Annotated[str, Argument(help="A piece's name, or the id of its `piece` event.")],
-    config: OptionalConfig = None,
+    config: OptionalConfigFile = None,
     store: Annotated[
         Path | None, Option(metavar="FOLDER", help="A copied state_dir, in place of the settings'.")
     ] = None,
@@ -50,8 +51,6 @@ def report(
         sys.stdout.write(page)
         return
     out = out or Path(file_name(found.name, "html"))
-    try:
+    with failing_to(f"write {out}"):
         write_atomically(out, page.encode())
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from error
     log.info("Wrote %s", out)

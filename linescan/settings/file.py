@@ -14,31 +14,15 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from pydantic_settings import SettingsError as EnvironmentValueError
 
 from linescan.core.errors import SettingsError
+from linescan.files.failures import failing_to
 from linescan.files.shipped import shipped_models
-from linescan.settings.schema import (
-    CameraSettings,
-    HttpSettings,
-    MqttSettings,
-    PublishSettings,
-    RecipeSettings,
-    RecordSettings,
-    Settings,
-)
+from linescan.settings.schema import Settings, known_keys
 
 log = logging.getLogger(__name__)
 
-_TABLES = (
-    Settings,
-    HttpSettings,
-    MqttSettings,
-    PublishSettings,
-    CameraSettings,
-    RecordSettings,
-    RecipeSettings,
-)
 _PATHS = ("state_dir", "calibration", "mileposts", "rolls", "codes", "keys")
 _FORMS = {"model_type": "a table, as in { key = value }", "tuple_type": 'a list, as in ["a", "b"]'}
-_KEYS = {key for table in _TABLES for key in table.model_fields}
+_KEYS = known_keys()
 
 
 class _Environment(Settings, BaseSettings):
@@ -49,9 +33,8 @@ class _Environment(Settings, BaseSettings):
 
 def load_settings(path: Path) -> Settings:
     try:
-        table = {"state_dir": "state"} | tomllib.loads(text := path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from error
+        with failing_to(f"read {path}", SettingsError):
+            table = {"state_dir": "state"} | tomllib.loads(text := path.read_text("utf-8-sig"))
     except UnicodeError as error:
         raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
@@ -72,8 +55,8 @@ def load_settings(path: Path) -> Settings:
         problems = sorted(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
         if any(problem["type"] != "too_short" for problem in problems):  # For want of valid items.
             problems = [problem for problem in problems if problem["type"] != "too_short"]
-        told = {_key(problem): _describe(problem) for problem in reversed(problems)}
-        raise SettingsError(f"{path}: {'; '.join(list(told.values())[::-1][:4])}") from error
+        messages = {_key(problem): _describe(problem) for problem in reversed(problems)}
+        raise SettingsError(f"{path}: {'; '.join(list(messages.values())[::-1][:4])}") from error
 
 
 def _environment() -> dict[str, Any]:
