@@ -1,13 +1,14 @@
 """Models made by hand, whose right answers are plain, and frames to feed them."""
 
 import numpy as np
+from onnx import TensorProto, helper, numpy_helper
 
 from linescan.acquire.sources import find_sources
 from linescan.core.camera import Camera
 from linescan.core.frame import USUAL_CHANNELS, Frame
-from linescan.core.spec import ModelSpec
+from linescan.core.spec import ModelSpec, VerifierSpec
 from linescan.inference.graph.layers import Convolution
-from linescan.inference.graph.write_chain import tile_network
+from linescan.inference.graph.write_chain import INPUT, IR_VERSION, OPSET, OUTPUT, tile_network
 from linescan.inference.model import make_model
 from linescan.pipeline.pipeline import Pipeline
 
@@ -103,3 +104,35 @@ class Run:
     def total(self, counter):
         counts = [getattr(report, counter) for report in self.reports]
         return dict(sum(counts[1:], +counts[0])) if counts else {}
+
+
+def with_verifier(model, *, cells=4, margin_cells=2, screen_threshold=0.3, bias=0.0, **more):
+    """Adds a verifier that flags uneven cells. Every pixel of a crop bears on each score."""
+    spec, rng = model.spec, np.random.default_rng(0)
+    shape = len(spec.classes), len(spec.channels), spec.stride, spec.stride
+    weights = np.zeros(shape, np.float32)
+    weights[1] = rng.normal(0, 0.04 / spec.stride, shape[1:])
+    weights[1] -= weights[1].mean()
+    whole = np.zeros((*shape[:2], 1, 1), np.float32)
+    whole[1] = 0.03 / len(spec.channels)
+    offsets = np.float32([0, bias - 0.03 * 128])
+    nodes = [
+        helper.make_node("Cast", [INPUT], ["levels"], to=TensorProto.FLOAT),
+        helper.make_node("Conv", ["levels", "weights"], ["own"], strides=[spec.stride] * 2),
+        helper.make_node("GlobalAveragePool", ["levels"], ["mean"]),
+        helper.make_node("Conv", ["mean", "whole", "offsets"], ["shared"]),
+        helper.make_node("Add", ["own", "shared"], [OUTPUT]),
+    ]
+    patch, crop = cells * spec.stride, (cells + 2 * margin_cells) * spec.stride
+    constants = {"weights": weights, "whole": whole, "offsets": offsets}
+    graph = helper.make_graph(
+        nodes,
+        "verifier",
+        [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["n", shape[1], crop, crop])],
+        [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(values, name) for name, values in constants.items()],
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    network = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+    where = VerifierSpec(patch=patch, crop=crop, screen_threshold=screen_threshold, **more)
+    return model.with_verifier(network, where)

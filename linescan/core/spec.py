@@ -21,6 +21,19 @@ class ThresholdSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     contrast: Ratio = 1.6  # Serves in their place on one channel.
 
 
+class VerifierSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Where a model's second network looks, in model pixels."""
+
+    patch: Annotated[int, Meta(ge=1, le=512)]  # The side of a square of cells, judged together.
+    crop: Annotated[int, Meta(ge=1, le=512)]  # The patch with its surroundings.
+    screen_threshold: Probability  # A patch is verified if the screen gives a cell this much.
+    screen_weight: Annotated[float, Meta(ge=0, lt=1)] = 0  # The screen's share of the logits.
+
+    @property
+    def margin(self) -> int:
+        return (self.crop - self.patch) // 2
+
+
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1)]
     classes: Annotated[tuple[str, ...], Meta(min_length=2, max_length=256)]  # In logit order.
@@ -35,6 +48,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     detector: ThresholdSpec = ThresholdSpec()
     # Classes that raise events, yet are not counted as defects. Unset, it is not encoded.
     nuisance: tuple[str, ...] | UnsetType = UNSET
+    verifier: VerifierSpec | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if not self.nuisance:
@@ -49,6 +63,12 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
             raise ValueError(f"stride {self.stride} would skip pixels between {self.tile} px tiles")
         if self.extent_threshold > self.threshold:
             raise ValueError("join_threshold must not be above threshold")
+        if self.verifier:
+            patch, crop = self.verifier.patch, self.verifier.crop
+            if patch % self.stride or crop < patch or (crop - patch) % (2 * self.stride):
+                raise ValueError("the verifier's patch, and its margin, must be whole cells")
+            if not min(self.margins):
+                raise ValueError("a verifier needs tiles that reach past their cells")
 
     @property
     def extent_threshold(self) -> float:
@@ -62,6 +82,11 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     def cell(self) -> int:
         """The side, in sensor pixels, of the square that each tile speaks for."""
         return self.stride * self.scale
+
+    @property
+    def patch_cells(self) -> int:
+        """The side, in cells, of the squares that must be scored together."""
+        return self.verifier.patch // self.stride if self.verifier else 1
 
     @property
     def margins(self) -> tuple[int, int]:

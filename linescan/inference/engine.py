@@ -35,6 +35,7 @@ class EngineOptions:
     device: int = 0  # For the GPU backends.
     cache_dir: Path | None = None  # For TensorRT's plans. None means the user's cache folder.
     compile: bool = True  # For `cpu`. False leaves every model to ONNX Runtime.
+    int8: bool = True  # For `cpu`. False runs a verifier in float32, to compare with.
 
 
 class Engine(ABC):

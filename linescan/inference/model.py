@@ -1,4 +1,4 @@
-"""The model file: one ONNX tile classifier, with its spec and a probe in its metadata.
+"""The model file: one ONNX tile classifier, with all else that it needs in its metadata.
 
 The network takes float32 [tiles, channels, tile, tile], from 0 to 255, and gives logits.
 """
@@ -14,12 +14,13 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from linescan.core.errors import ModelError
-from linescan.core.spec import ModelSpec
+from linescan.core.spec import ModelSpec, VerifierSpec
 from linescan.files.atomic import write_atomically
 from linescan.files.shipped import SHIPPED, shipped_models
 from linescan.inference.probe import Probe, make_probe
+from linescan.inference.verifier import Verifier, VerifierProbe, make_verifier
 
-FORMAT = 1
+FORMAT, FORMAT_WITH_VERIFIER = 1, 2  # A model without one stays readable by older releases.
 BLANK_CHECKSUM = "-" * 64  # What stands in the checksum's place while the file is hashed.
 
 
@@ -28,16 +29,31 @@ class Model:
     spec: ModelSpec
     network: onnx.ModelProto
     probe: Probe
+    verifier: Verifier | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.verifier) != bool(self.spec.verifier):
+            raise ModelError(f"model {self.spec.name}: a verifier and its spec go together")
 
     @cached_property
     def id(self) -> str:
         """The name and a digest, which changes with the weights and with the spec."""
         content = self.network.graph.SerializeToString() + msgspec.json.encode(self.spec)
+        if self.verifier:
+            content += self.verifier.network.graph.SerializeToString()
         return f"{self.spec.name}@{hashlib.sha256(content).hexdigest()[:8]}"
 
     def with_spec(self, **changes: Any) -> Model:
         """Change the name or thresholds, which leave the probe as it is."""
         return replace(self, spec=_checked(msgspec.structs.replace(self.spec, **changes)))
+
+    def with_verifier(self, network: onnx.ModelProto, verifier: VerifierSpec) -> Model:
+        spec = _checked(msgspec.structs.replace(self.spec, verifier=verifier))
+        return replace(self, spec=spec, verifier=make_verifier(network, spec))
+
+    def screen_alone(self) -> Model:
+        spec = msgspec.structs.replace(self.spec, verifier=msgspec.UNSET)
+        return replace(self, spec=spec, verifier=None)
 
 
 def make_model(network: onnx.ModelProto, spec: ModelSpec) -> Model:
@@ -49,6 +65,10 @@ def save_model(model: Model, path: Path) -> None:
     stored = onnx.ModelProto()
     stored.CopyFrom(model.network)
     fields = {"format": FORMAT, "spec": model.spec, "probe": model.probe}
+    if model.verifier:
+        fields["format"] = FORMAT_WITH_VERIFIER
+        fields["verifier"] = model.verifier.network.SerializeToString()
+        fields["verifier_probe"] = model.verifier.probe
     texts = {key: msgspec.json.encode(value).decode() for key, value in fields.items()}
     texts["checksum"] = BLANK_CHECKSUM
     onnx.helper.set_model_props(stored, {f"linescan.{key}": text for key, text in texts.items()})
@@ -82,17 +102,26 @@ def load_model(name_or_path: str | Path) -> Model:
         raise ModelError(f"{path} holds no network")
     if not {"format", "spec", "probe"} <= fields.keys():
         raise ModelError(f"{path} has no linescan metadata; `linescan import` adds it")
-    if fields["format"] != str(FORMAT):
+    if fields["format"] not in (str(FORMAT), str(FORMAT_WITH_VERIFIER)):
         raise ModelError(f"{path} has model format {fields['format']}; upgrade linescan to use it")
     try:
         spec = msgspec.json.decode(fields["spec"], type=ModelSpec)
         probe = msgspec.json.decode(fields["probe"], type=Probe)
         probe.block(spec), probe.expected(spec)
-    except (msgspec.DecodeError, ValueError) as error:
+        verifier = _verifier_in(fields, spec) if spec.verifier else None
+    except (msgspec.DecodeError, DecodeError, ValueError) as error:
         raise ModelError(f"{path} has damaged metadata: {error}") from error
     if not _intact(content, fields.get("checksum", BLANK_CHECKSUM)):
         raise ModelError(f"{path} is damaged or was edited: its checksum does not match")
-    return Model(spec, network, probe)
+    del network.metadata_props[:]  # They may be megabytes, which every engine would copy.
+    return Model(spec, network, probe, verifier)
+
+
+def _verifier_in(fields: dict[str, str], spec: ModelSpec) -> Verifier:
+    network = onnx.load_from_string(msgspec.json.decode(fields.get("verifier", ""), type=bytes))
+    probe = msgspec.json.decode(fields.get("verifier_probe", ""), type=VerifierProbe)
+    probe.crops(spec), probe.expected(spec)
+    return Verifier(network, probe)
 
 
 def _intact(content: bytes, checksum: str) -> bool:

@@ -31,7 +31,7 @@ def make_probe(network: onnx.ModelProto, spec: ModelSpec) -> Probe:
     """Of many textures, keep the one whose scores vary most: a wrong engine cannot match it."""
     engine = OnnxRuntimeEngine(TiledForm(spec, network))
     rng = np.random.default_rng(0)
-    blocks = [_texture(rng, _block_shape(spec)) for _ in range(CANDIDATES)]
+    blocks = [texture(rng, _block_shape(spec)) for _ in range(CANDIDATES)]
     maps = [softmax(engine.logits(block)) for block in blocks]
     engine.close()
     if not np.isfinite(np.stack(maps)).all():
@@ -45,8 +45,8 @@ def _block_shape(spec: ModelSpec) -> tuple[int, int, int]:
     return len(spec.channels), ROWS * spec.stride + overlap, CELLS * spec.stride + overlap
 
 
-def _texture(rng: np.random.Generator, shape: tuple[int, int, int]) -> Bytes:
+def texture(rng: np.random.Generator, shape: tuple[int, int, int]) -> Bytes:
     grain, contrast = rng.uniform(0.5, 4), 2 ** rng.uniform(1, 6)
     noise = np.stack([cv2.GaussianBlur(plane, (0, 0), grain) for plane in rng.normal(size=shape)])
-    texture: Bytes = np.clip(128 + noise / noise.std() * contrast, 0, 255).astype(np.uint8)
-    return texture
+    pixels: Bytes = np.clip(128 + noise / noise.std() * contrast, 0, 255).astype(np.uint8)
+    return pixels

@@ -1,4 +1,4 @@
-"""Score every tile of a block with one model on one engine, once it has proved itself."""
+"""Score every tile of a block with one model on one backend, once it has proved itself."""
 
 from typing import Self
 
@@ -7,10 +7,11 @@ import numpy as np
 from linescan.core.errors import BackendError
 from linescan.core.frame import Bytes, Scores
 from linescan.inference.backends.choice import open_engine
-from linescan.inference.engine import TOLERANCE, EngineOptions
-from linescan.inference.graph.forms import TiledForm, fastest_form
+from linescan.inference.engine import TOLERANCE, Engine, EngineOptions
+from linescan.inference.graph.forms import CropForm, TiledForm, fastest_form
 from linescan.inference.graph.tiles import softmax
 from linescan.inference.model import Model
+from linescan.inference.verifier import Verifier, patch_scores
 
 
 class Scorer:
@@ -22,8 +23,11 @@ class Scorer:
         self.model, self.why_not_dense = model, form.why_not_dense
         self._engine = open_engine(form, options)
         self.backend, self.engine_name = self._engine.backend, self._engine.name
+        self._verifier: Engine | None = None
         try:
             self.probe_error = self._prove(TOLERANCE[options.precision])
+            if model.verifier:
+                self._open_verifier(model.verifier, options)
         except BackendError:
             self.close()
             raise
@@ -32,8 +36,15 @@ class Scorer:
         """Give each tile's probabilities. The arguments and shape are those of `Engine.logits`."""
         return softmax(self._engine.logits(block, first_row))
 
+    def verify(self, crops: Bytes) -> Scores:
+        """Give the verifier's probabilities. The arguments and shape are `patch_scores`'s."""
+        assert self._verifier
+        return patch_scores(self._verifier, crops, self.model.spec)
+
     def close(self) -> None:
         self._engine.close()
+        if self._verifier:
+            self._verifier.close()
 
     def __enter__(self) -> Self:
         return self
@@ -47,10 +58,23 @@ class Scorer:
             np.abs(softmax(logits) - probe.expected(spec)[*map(slice, logits.shape)]).max()
             for logits in self._engine.logits_every_way(probe.block(spec))
         ]
-        error = float(np.max(errors))
+        return self._within(tolerance, float(np.max(errors)), "its scores")
+
+    def _open_verifier(self, verifier: Verifier, options: EngineOptions) -> None:
+        spec, probe = self.model.spec, verifier.probe
+        int8 = options.int8 and self.backend == "cpu"
+        form = CropForm.of(spec, verifier.network, self.backend, int8=int8)
+        self._verifier = open_engine(form, options)
+        errors = np.abs(self.verify(probe.crops(spec)) - probe.expected(spec))
+        if int8:
+            self._within(probe.int8_tolerance, float(errors.mean()), "its verifier's 8-bit scores")
+        else:
+            self._within(TOLERANCE[options.precision], float(errors.max()), "its verifier's scores")
+
+    def _within(self, tolerance: float, error: float, what: str) -> float:
         if not error <= tolerance:  # Also true of NaN.
             raise BackendError(
                 f"backend {self.backend} fails the probe of {self.model.id}: "
-                f"its scores are off by {error:.2g}, and {tolerance:g} is allowed"
+                f"{what} are off by {error:.2g}, and {tolerance:.2g} is allowed"
             )
         return error

@@ -12,6 +12,7 @@ from linescan.core.notice import Notice
 from linescan.core.piece import Setup
 from linescan.core.progress import Progress
 from linescan.inference.model import Model
+from linescan.pipeline.detect.cells import Stage
 from linescan.pipeline.stitch.stitcher import Origin
 
 # A piece ends as it should; among lost lines; with its sender gone; or, if it has no name, with
@@ -38,6 +39,7 @@ class Report:
     pictures: dict[str, Bytes] = field(default_factory=dict)  # By id: [channels, lines, width].
     lines: Counter[Outcome] = field(default_factory=Counter)
     agreement: Counter[Agreement] = field(default_factory=Counter)
+    area: Counter[Stage] = field(default_factory=Counter)  # Pixels that each network scored.
     progress: Progress | None = None
     failure: str | None = None  # Why the backend left lines unscored.
     runs: list[Accounted] = field(default_factory=list)

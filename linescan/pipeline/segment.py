@@ -80,9 +80,8 @@ class Segment:
         start = self._next_line - self._tiler.lines  # Moved on by each standstill.
         if line <= self._first_line:
             return line
-        return line + (start - line) % math.lcm(
-            2 * self._spec.cell, BAND_LINES
-        )  # Rows go in pairs.
+        rows = math.lcm(2, self._spec.patch_cells)  # They go in pairs, and in patches.
+        return line + (start - line) % math.lcm(rows * self._spec.cell, BAND_LINES)
 
     def continues_with(self, lines: Lines) -> bool:
         here = (self._origin, self._layout, self._next_line)
@@ -109,8 +108,8 @@ class Segment:
         yield self._complete(report, chain.from_iterable(map(Findings.finish, self._kinds)))
 
     def _inspect(self, block: Block) -> Report:
-        judged, failure = judge(block, self.scorer)
-        report = Report(failure=failure.cause if failure else None)
+        judged, failure, area = judge(block, self.scorer)
+        report = Report(failure=failure.cause if failure else None, area=area)
         self._account(block, failure, report)
         self._backgrounds = np.concatenate([self._backgrounds[-1:], block.status.backgrounds])
         self._backgrounds_from = block.lines.start - 1

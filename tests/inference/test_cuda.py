@@ -58,6 +58,7 @@ CASES = [
     ([("Pad", [-1, np.array([0, 0, 1, 0, 0, 1, 0, 2]), np.float32(0.5)])], 450),
     ([("Concat", [-1, 0], {"axis": 1}), ("Transpose", [-1], {"perm": [0, 2, 3, 1]})], 320),
     ([("Cast", [-1], {"to": TensorProto.FLOAT}), ("Identity", [-1])], 256),
+    ([("DepthToSpace", [-1], {"blocksize": 2, "mode": "CRD"})], 256),
     ([("Reshape", [-1, np.array([0, 16, -1])]), ("MatMul", [-1, (16, 3)])], 48),
     ([("Flatten", [-1]), ("Gemm", [-1, (256, 3), (3,)], {"alpha": 0.1, "beta": 2.0})], 3),
 ]  # fmt: skip

@@ -101,9 +101,9 @@ def test_a_foreign_network_is_sent_to_import(model, path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    rewrite(path, "format", lambda version: version + 1)
+    rewrite(path, "format", lambda _: 3)
     rewrite(path, "spec", lambda spec: spec | {"novelty": 1})
-    assert "format 2; upgrade linescan" in refusal(path)
+    assert "format 3; upgrade linescan" in refusal(path)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The two forms in which engines run a model: dense where its network allows it, or else tiled.
+"""The forms in which engines run a network: dense where it allows that, tiled, or on crops.
 
 A form gives the graph to run, the shapes that it needs, and the way to cut a block into them.
 """
@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from msgspec import UNSET, structs
 from numpy.lib.stride_tricks import sliding_window_view
 
 from linescan.core.frame import Bytes, Scores
 from linescan.core.spec import ModelSpec
-from linescan.inference.engine import Shape
+from linescan.inference.engine import Backend, Shape
+from linescan.inference.graph.int8 import in_float32
 from linescan.inference.graph.layers import Layer, Pair
 from linescan.inference.graph.panels import cheapest_size, extent_of, panels_of
 from linescan.inference.graph.read_chain import NotAChainError, read_chain
@@ -23,6 +25,8 @@ from linescan.inference.graph.write_chain import dense_network
 # Maps each [batch, channels, lines, columns] to logits [batch, classes, rows, cells]. A result may
 # be larger than needed, with the wanted part first, and lasts only until the next one is taken.
 type RunGraph = Callable[[Sequence[Bytes]], Iterable[Scores]]
+
+GPU_CROPS = 16  # In one batch.
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,41 @@ class TiledForm:
             logits[:, rows, cells] = result[: len(rows), :, 0, 0].T
 
 
-type Form = DenseForm | TiledForm
+@dataclass(frozen=True)
+class CropForm:
+    """Runs a verifier. Its block is square crops, one below another, and its tiles are cells."""
+
+    spec: ModelSpec
+    network: onnx.ModelProto
+    side: int
+    batch: int
+    why_not_dense: str = "it judges crops"
+
+    @classmethod
+    def of(
+        cls, spec: ModelSpec, network: onnx.ModelProto, backend: Backend, *, int8: bool
+    ) -> CropForm:
+        """A CPU takes one crop at a time, so that no score can depend on the size of a batch."""
+        assert spec.verifier
+        cells = structs.replace(spec, tile=spec.stride, verifier=UNSET)
+        batch = 1 if backend == "cpu" else GPU_CROPS
+        return cls(cells, network if int8 else in_float32(network), spec.verifier.crop, batch)
+
+    def graph(self) -> onnx.ModelProto:
+        return self.network
+
+    def shapes(self, panels: Iterable[Pair]) -> list[Shape]:
+        return [Shape(self.batch, len(self.spec.channels), self.side, self.side)]
+
+    def fill(self, logits: Scores, block: Bytes, panels: Iterable[Pair], run: RunGraph) -> None:
+        crops = block.reshape(len(block), -1, self.side, self.side).swapaxes(0, 1)
+        maps = logits.reshape(len(logits), len(crops), -1, logits.shape[2]).swapaxes(0, 1)
+        parts = [slice(start, start + self.batch) for start in range(0, len(crops), self.batch)]
+        for part, result in zip(parts, run([crops[part] for part in parts]), strict=True):
+            maps[part] = result[: len(maps[part])]
+
+
+type Form = DenseForm | TiledForm | CropForm
 
 
 def fastest_form(spec: ModelSpec, network: onnx.ModelProto) -> Form:

@@ -1,7 +1,8 @@
 """What the two detectors make of each cell of a block."""
 
+from collections import Counter
 from dataclasses import dataclass
-from typing import cast
+from typing import Literal, NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -13,9 +14,11 @@ from linescan.core.geometry import Span
 from linescan.core.spec import ModelSpec
 from linescan.inference.scorer import Scorer
 from linescan.pipeline.detect.threshold import detect
+from linescan.pipeline.detect.verification import verify
 from linescan.pipeline.tiles.block import Block, Columns
 
 Mask = NDArray[np.bool_]
+Stage = Literal["screened", "verified"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,19 +54,22 @@ class Failure:
     cause: str
 
 
-def judge(block: Block, scorer: Scorer) -> tuple[list[Cells], Failure | None]:
-    """Give the cells as they bear on defects and, if the model knows any, on nuisances."""
-    spec, surface, scored = block.spec, block.surface, block.cells.slice
+class Judged(NamedTuple):
+    kinds: list[Cells]  # As they bear on defects and, if the model knows any, on nuisances.
+    failure: Failure | None
+    area: Counter[Stage]  # Sensor pixels, in whole cells.
+
+
+def judge(block: Block, scorer: Scorer) -> Judged:
+    spec, surface = block.spec, block.surface
     threshold = np.zeros(surface.shape, np.bool_)
     votes = np.zeros((len(spec.defect_classes), *surface.shape), np.float32)
-    cause = f"backend {scorer.backend} gave scores that are not numbers"
+    cause, area = f"backend {scorer.backend} gave scores that are not numbers", Counter[Stage]()
     if block.cells.length:
         hits = detect(block.for_threshold, spec.channels, spec.detector, spec.stride)
-        threshold[:, scored] = _any_in_cell(hits, spec.stride)
+        threshold[:, block.cells.slice] = _any_in_cell(hits, spec.stride)
         try:
-            probabilities = scorer.score(block.for_network, block.rows.start)
-            for vote, name in zip(votes, spec.defect_classes, strict=True):
-                vote[:, scored] = probabilities[spec.classes.index(name)]
+            votes, area = _votes(block, scorer)
         except BackendError as error:
             cause, votes[:] = str(error), np.nan
     failure = None
@@ -74,17 +80,32 @@ def judge(block: Block, scorer: Scorer) -> tuple[list[Cells], Failure | None]:
     threshold &= block.surface
     score = _score(votes, spec)
     if not spec.nuisance:
-        return [_cells(block, votes, score, threshold, surface)], failure
+        return Judged([_cells(block, votes, score, threshold, surface)], failure, area)
     # Each cell goes to one kind, so that a defect beside a joint stays a defect of its own. It
     # takes its whole score along, or one that is torn between the kinds would raise neither.
     harmless = np.isin(spec.defect_classes, spec.nuisance)[:, None, None]
     of_defects, of_nuisances = votes * ~harmless, votes * harmless
     is_nuisance = _score(of_nuisances, spec) > _score(of_defects, spec)
     is_nuisance &= score >= _least_flagged(spec)
-    return [
+    kinds = [
         _cells(block, of_defects, score, threshold & ~is_nuisance, surface & ~is_nuisance),
         _cells(block, of_nuisances, score, threshold & is_nuisance, surface & is_nuisance),
-    ], failure
+    ]
+    return Judged(kinds, failure, area)
+
+
+def _votes(block: Block, scorer: Scorer) -> tuple[Scores, Counter[Stage]]:
+    spec = block.spec
+    probabilities = scorer.score(block.for_network, block.rows.start)
+    if block.cells.length < block.surface.shape[1]:
+        beside = block.cells.start, block.surface.shape[1] - block.cells.stop
+        probabilities = np.pad(probabilities, [(0, 0), (0, 0), beside])
+    area = Counter[Stage]()
+    area["screened"] = int(np.count_nonzero(block.surface)) * spec.cell**2
+    if spec.verifier:
+        probabilities, verified = verify(block, scorer, probabilities)
+        area["verified"] = int(np.count_nonzero(verified)) * spec.cell**2
+    return probabilities[[spec.classes.index(name) for name in spec.defect_classes]], area
 
 
 def _cells(block: Block, votes: Scores, score: Scores, threshold: Mask, allowed: Mask) -> Cells:

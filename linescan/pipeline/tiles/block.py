@@ -44,6 +44,25 @@ class Block:
         lines = reach(self.spec.detector)
         return self._with_context(lines, lines)[:, :, left : self.pixels.shape[2] - right]
 
+    def crops(self, patches: NDArray[np.intp]) -> Bytes:
+        """What the verifier sees of each (row, column) of the block's grid of patches."""
+        spec, verifier = self.spec, self.spec.verifier
+        assert verifier
+        # The outermost pixels are already those of the edge or the background's cover, so
+        # repeating them gives what a wider or a longer block would hold.
+        first_column = self.cells.start * spec.stride - spec.margins[0]
+        corners = patches * verifier.patch - verifier.margin + (self.context, -first_column)
+        crops = np.empty((len(patches), len(self.pixels), verifier.crop, verifier.crop), np.uint8)
+        for crop, (top, left) in zip(crops, corners.tolist(), strict=True):
+            bottom, right = top + verifier.crop, left + verifier.crop
+            held = self.pixels[:, top:bottom, max(left, 0) : right]
+            below, beside = (
+                max(bottom - self.pixels.shape[1], 0),
+                max(right - self.pixels.shape[2], 0),
+            )
+            crop[:] = pad(held, (0, below), (max(-left, 0), beside))
+        return normalise(crops, spec.normalisation)
+
     def _with_context(self, above: int, below: int) -> Bytes:
         return self.pixels[:, self.context - above : self.pixels.shape[1] - self.context + below]
 
@@ -53,7 +72,10 @@ class Cutter:
         self._spec, self._width, self._flat_field = spec, width, flat_field
         self._cells = Span(0, -(-width // spec.cell))
         self._lag = flat_field.reach if flat_field else 0
-        self.context = max(*spec.margins, reach(spec.detector)) + self._lag  # In model lines.
+        margins = *spec.margins, reach(spec.detector), spec.verifier.margin if spec.verifier else 0
+        self.context = max(margins) + self._lag  # In model lines.
+        # How many sensor lines away a line may bear on a score.
+        self.reach = self.context * spec.scale + spec.cell * spec.patch_cells
 
     def lines_for(self, rows: Span) -> Span:
         """The sensor lines that the rows need, where the segment has them."""

@@ -36,13 +36,14 @@ class Tiler:
         background_level: float = math.nan,
     ) -> None:
         self._spec, self._cutter = spec, Cutter(spec, width, flat_field)
-        reach = self._cutter.context * spec.scale + spec.cell
+        reach = self._cutter.reach
         self.finder = SurfaceFinder(
             width, reach, finds_edges=finds_edges, background_level=background_level
         )
         self.lines = 0  # Received so far.
         self._next_row = 0
         batch_rows = max(2, min(BATCH_SENSOR_PIXELS // width, MAX_BATCH_LINES) // spec.cell)
+        batch_rows += -batch_rows % spec.patch_cells
         self._due = self._batch_lines = batch_rows * spec.cell
         self._history = max(HISTORY_LINES + spec.cell, reach)
         capacity = self._history + 2 * self._batch_lines + reach + self.finder.lag
@@ -70,7 +71,8 @@ class Tiler:
         self._due = self.lines + self._batch_lines
         self.finder.advance(self._buffer[:, : self.lines - self._first], self._first, final=final)
         complete = (self.finder.decided // spec.scale - self._cutter.context) // spec.stride
-        stop = -(-self.lines // spec.cell) if final else complete
+        # A patch is verified or cleared as a whole, so it must lie in one block.
+        stop = -(-self.lines // spec.cell) if final else complete - complete % spec.patch_cells
         if (rows := stop - self._next_row) > 0:
             lines = Span(self._next_row * spec.cell, stop * spec.cell)
             width = self._buffer.shape[2] - sum(
@@ -78,6 +80,7 @@ class Tiler:
             )
             blocks = round(lines.length * width / (BLOCK_MODEL_PIXELS * spec.scale**2))
             count = -(-rows // max(1, blocks))
+            count += -count % spec.patch_cells
             while self._next_row < stop:
                 yield self._cut(min(count, stop - self._next_row))
 
@@ -103,12 +106,21 @@ class Tiler:
         return self._cutter.cut(rows, sensor, self.finder.status(lines))
 
 
-def network_input(frame: Frame, spec: ModelSpec) -> Bytes:
-    """A whole picture as the network sees it, for training to cut tiles from."""
+def whole_block(frame: Frame, spec: ModelSpec, *, finds_edges: bool = False) -> Block:
+    """A picture as one block, for training to cut from."""
     planes = planes_of(frame, spec.channels)
     if absent := [channel for channel in spec.channels if channel not in planes]:
         raise FrameError("channels", f"the picture has no {' or '.join(absent)} channel")
     lines, width = frame.pixels.shape[:2]
     sensor = np.stack([planes[name] for name in spec.channels])
-    rows = Span(0, -(-lines // spec.cell))
-    return Cutter(spec, width).cut(rows, sensor, LineStatus.of_sound(lines)).for_network
+    cutter, status = Cutter(spec, width), LineStatus.of_sound(lines)
+    if finds_edges:
+        finder = SurfaceFinder(width, cutter.reach, finds_edges=True)
+        finder.advance(sensor, 0, final=True)
+        status = finder.status(Span(0, lines))
+    return cutter.cut(Span(0, -(-lines // spec.cell)), sensor, status)
+
+
+def network_input(frame: Frame, spec: ModelSpec) -> Bytes:
+    """A whole picture as the network sees it."""
+    return whole_block(frame, spec).for_network

@@ -29,7 +29,7 @@ class CudaEngine(GpuEngine):
 
 
 def torch_network(
-    model: onnx.ModelProto, device: torch.device
+    model: onnx.ModelProto, device: torch.device, constants: dict[str, Any] | None = None
 ) -> Callable[[torch.Tensor], torch.Tensor]:
     """Translate a graph that comes from `prepare`, or name what cannot be translated."""
     # TF32 has float16's ten bits, and would miss float32's tolerance. These hold process-wide.
@@ -38,11 +38,11 @@ def torch_network(
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     shapes = shapes_in(model)
     steps = [(node, _operator(node, shapes)) for node in model.graph.node]
-    constants = {tensor.name: _constant(tensor, device) for tensor in model.graph.initializer}
+    given = constants or constants_of(model, device)
 
     def network(pixels: torch.Tensor) -> torch.Tensor:
         # An omitted input has an empty name.
-        values: dict[str, Any] = {**constants, INPUT: pixels, "": None}
+        values: dict[str, Any] = {**given, INPUT: pixels, "": None}
         for node, apply in steps:
             try:
                 values[node.output[0]] = apply(*(values[name] for name in node.input))
@@ -54,6 +54,10 @@ def torch_network(
         return logits
 
     return network
+
+
+def constants_of(model: onnx.ModelProto, device: torch.device) -> dict[str, Any]:
+    return {tensor.name: _constant(tensor, device) for tensor in model.graph.initializer}
 
 
 def _operator(node: onnx.NodeProto, shapes: dict[str, tuple[int, ...]]) -> Operator:

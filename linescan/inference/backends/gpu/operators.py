@@ -118,6 +118,11 @@ def cast(values: Tensor, *, to: int, saturate: int = 1) -> Tensor:  # `saturate`
     return values.to(types[to])
 
 
+def depth_to_space(maps: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    _require(mode == "CRD", mode=mode)
+    return functional.pixel_shuffle(maps, blocksize)
+
+
 def _reduction(reduce: Operator) -> Operator:
     # `axes` is an attribute in older operator sets, and an input in newer ones.
     def apply(
@@ -207,6 +212,7 @@ OPERATORS: dict[str, Operator] = {
     "LogSoftmax": _over_classes(torch.log_softmax),
     "Cast": cast,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
+    "DepthToSpace": depth_to_space,
     "Identity": lambda values: values,
     "Pad": pad,
     "Transpose": lambda values, *, perm: values.permute(perm),
