@@ -27,16 +27,11 @@ from linescan.training import simulated
 from linescan.training.datasets import read_dataset
 from linescan.training.export import model_of
 from linescan.training.fit_detector import CORE, flagged
-from linescan.training.methods.boxes import Recipe
-from linescan.training.methods.boxes.design import design
-from linescan.training.methods.boxes.learning import learn
-from linescan.training.methods.boxes.thresholds import choose_thresholds
 from linescan.training.patches import balanced_patches, middle
-from linescan.training.plan import renamed, results_of
+from linescan.training.plan import cross_validate, renamed
 from linescan.training.progress import progress
 from linescan.training.recipes import plan_of, read_recipe, trainer_for
 from linescan.training.scoring import Tally, match, tally
-from linescan.training.splits import folds
 
 UNSEEN = 20_000_000  # The first seed. Training counts up from 0.
 LINES, WIDTH = 2048, 320
@@ -55,19 +50,11 @@ def rail(model: str = "rail", km: float = 1, strips: int = 600, seed: int = UNSE
 
 
 @app.command()
-def grey(rsdds: Path, recipe: Path = SHIPPED / "rail-grey/recipe.toml") -> None:
-    """Score each fold with thresholds that were set on the other folds alone."""
+def grey(rsdds: Path, recipe: Path = SHIPPED / "rail-grey/recipe.toml", folds: int = 5) -> None:
+    """Each fold's model sets its thresholds without that fold."""
     settings = read_recipe(recipe)
-    chosen = trainer_for(settings).recipe
-    assert isinstance(chosen, Recipe)
     examples = renamed(read_dataset([rsdds]), plan_of(settings).rename)
-    spec, layers = design(examples, chosen, None)
-    splits = folds(examples, chosen.parts, chosen.seed)
-    trials = [(learn(taught, spec, layers, chosen), tested) for taught, tested in splits]
-    results = []
-    for index, (model, tested) in enumerate(trials):
-        threshold, join = choose_thresholds(trials[:index] + trials[index + 1 :], chosen)
-        results += results_of(model.with_spec(threshold=threshold, join_threshold=join), tested)
+    results = cross_validate(trainer_for(settings), examples, None, folds, seed=0)
     for width, title in RSDDS_TYPES.items():
         show(title, figures(tally(x for x in results if x.example.pixels.shape[1] == width)))
 

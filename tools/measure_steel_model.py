@@ -1,30 +1,39 @@
-"""Cross-validate the recipe of `steel`, and print the figures of its card.
+"""Print the figures of the card of `steel`, on the pictures that its recipe holds out.
 
-    python tools/measure_steel_model.py DATA --models FOLDER
+    python tools/measure_steel_model.py DATA [--model MODEL]
 
-DATA holds the folders neu, severstal and gc10. Each fold's network is kept in FOLDER, so a run can
-be resumed. A fold is scored at a threshold that was set on the other folds' clean frames alone.
+DATA holds the folders neu, severstal, cr7 and gc10.
 """
 
 import argparse
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
+import onnx
+import timm
+import torch
+from onnxruntime.quantization import QuantType, quantize_static
 
-from linescan.inference.model import SHIPPED, load_model, save_model
+from linescan.core.camera import Camera
+from linescan.inference.backends.onnx_runtime import OnnxSession
+from linescan.inference.engine import EngineOptions
+from linescan.inference.model import SHIPPED, load_model
 from linescan.inference.scorer import Scorer
-from linescan.offline.picture import defects_in
+from linescan.pipeline.pipeline import Pipeline
 from linescan.training.datasets import read_dataset
+from linescan.training.evaluation.summary import summary
 from linescan.training.example import Example
-from linescan.training.recipes import read_recipe, trainer_for
-from linescan.training.scoring import candidates, choose_threshold, class_pair, tally
-from linescan.training.splits import folds
+from linescan.training.plan import hold_out
+from linescan.training.quantise import Samples, graph_of
+from linescan.training.recipes import plan_of, read_recipe
+from linescan.training.scoring import class_pair, results_of
 
-SETS = ("neu", "severstal", "gc10")
-BUDGETS = (0.02, 0.04, 0.1)
+LEARNED = ("neu", "severstal", "cr7")  # In the order of the card's command, which fixes the split.
 
 
 def with_pixels(example, pixels):
@@ -64,102 +73,110 @@ def blank_strips(rng):
             yield with_pixels(blank, pixels)
 
 
-def fold_models(splits, folder):
-    trainer = trainer_for(read_recipe(SHIPPED / "steel" / "recipe.toml"))
-    for index, (taught, _) in enumerate(splits):
-        path = folder / f"{index + 1}-of-{len(splits)}.onnx"
-        if not path.exists():
-            save_model(trainer.train(taught), path)
-        yield load_model(path)
+def print_classes(model, neu):
+    rng = np.random.default_rng(0)
+    for name, change in ({"as they are": lambda pixels, _: pixels} | CHANGES).items():
+        changed = [with_pixels(x, change(x.pixels[:, :, 0].astype(np.float32), rng)) for x in neu]
+        pairs = [class_pair(result) for result in results_of(model, changed)]
+        missed, wrong = sum(not said for _, said in pairs), sum(a != b for a, b in pairs)
+        print(f"NEU, {name}: {missed} of {len(neu)} with no event, {wrong - missed} misnamed")
 
 
-def groups_of(held, neu):
-    """The pictures of one fold, by the row that they count in."""
-    groups, rng = {}, np.random.default_rng(0)
-    for example in held:
-        folder = Path(example.name).parent
-        name = "NEU" if example in neu else "gc10" if "gc10" in folder.parts else folder.name
-        groups.setdefault(name, []).append(example)
-    for name, change in CHANGES.items():
-        groups[f"NEU, {name}"] = [
-            with_pixels(example, change(example.pixels[:, :, 0].astype(np.float32), rng))
-            for example in groups["NEU"]
-        ]
-    return groups | {"blank strips": list(blank_strips(rng))}
+def print_agreement(model, examples):
+    rounded, exact = (results_of(model, examples, EngineOptions(int8=x)) for x in (True, False))
+    tests = {
+        "an event or none": lambda a, b: bool(a) == bool(b),
+        "events in the same places": lambda a, b: overlapped(a, b) and overlapped(b, a),
+        "the same boxes and classes": lambda a, b: outlines(a) == outlines(b),
+    }
+    for name, alike in tests.items():
+        count = sum(alike(a.events, b.events) for a, b in zip(rounded, exact, strict=True))
+        print(f"int8 and float32 agree on {name}: {count} of {len(examples)} frames")
 
 
-def measure(model, examples):
-    """Results without their pixels, which would fill the memory."""
-    return [
-        replace(x, example=replace(x.example, pixels=np.broadcast_to(0, x.example.pixels.shape)))
-        for x in candidates(model, examples)
-    ]
+def overlapped(events, others):
+    return all(any(event.box.overlaps(other.box) for other in others) for event in events)
 
 
-def cell(name, scored):
-    """For NEU, the pictures whose top event is not of their class. Else, those with an event."""
-    if name.startswith("NEU"):
-        count = sum(len(set(class_pair(*pair))) > 1 for pair in scored)
-    else:
-        count = sum(result.top_event(threshold) is not None for result, threshold in scored)
-    return f"{count / len(scored):.1%} ({count})"
+def outlines(events):
+    return [(event.box, event.label) for event in events]
 
 
-def print_table(measured):
-    def thresholds(budget):
-        for own in measured:
-            others = [x for fold in measured if fold is not own for x in fold["clean"]]
-            yield choose_threshold(others, clean_share=budget)
+def print_speed(model, clean):
+    """Each sound frame that fills the width is mirrored along the strip into 1,024 lines."""
+    full = [x.pixels for x in clean if x.pixels.mean(axis=0).min() > 20]
+    frames = [Example("", "", np.vstack([x, x[::-1]] * 2)).frame for x in full]
+    pixels, reports = sum(frame.pixels.size for frame in frames), []
 
-    columns = {f"budget {budget:.0%}": list(thresholds(budget)) for budget in BUDGETS}
-    columns["threshold 0.5"] = [0.5] * len(measured)
-    print("| | pictures |", " | ".join(columns), "|")
-    for name in sorted(measured[0]):
-        pooled = [
-            [(x, at) for fold, at in zip(measured, column, strict=True) for x in fold[name]]
-            for column in columns.values()
-        ]
-        print(f"| {name} | {len(pooled[0])} |", " | ".join(cell(name, x) for x in pooled), "|")
-    for budget in BUDGETS:
-        threshold = choose_threshold([x for fold in measured for x in fold["clean"]], None, budget)
-        masked = [x for fold in measured for x in fold["defective"] if x.example.labels]
-        total = tally(masked, threshold)
-        print(
-            f"All folds set {threshold:.4f} for {budget:.0%}. It finds {total.found} of "
-            f"{total.defects} masked defects, and flags {total.area_ratio:.1f} times their area."
+    def inspect():
+        pipeline = Pipeline(scorer, Camera(), reports.append)
+        for number, frame in enumerate(frames):
+            pipeline.push(replace(frame, stream=str(number)))
+        pipeline.finish()
+
+    with Scorer(model, EngineOptions("cpu")) as scorer:
+        ours = pixels / least_seconds(inspect) / 1e6
+    area, theirs = sum((report.area for report in reports), Counter()), resnet_speed()
+    print(f"Verified: {area['verified'] / area['screened']:.1%} of sound strip")
+    print(f"Mpx/s: {ours:.0f}, which is {ours / theirs:.1f} times ResNet-18's {theirs:.1f}")
+
+
+class ResNet(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.backbone = timm.create_model(
+            "resnet18", features_only=True, in_chans=1, out_indices=(3,)
         )
 
+    def forward(self, pixels):
+        return self.backbone(pixels.float())[0]
 
-def print_speed():
-    rng = np.random.default_rng(0)
-    frame = with_pixels(Example("", "", None), rng.normal(120, 3, (2048, 4096))).frame
-    seconds = {name: [] for name in ("steel", "steel40")}
-    for name, times in seconds.items():
-        with Scorer(load_model(name)) as scorer:
-            for _ in range(7):
-                started = time.process_time()
-                defects_in(frame, scorer)
-                times.append(time.process_time() - started)
-    ratio = min(seconds["steel"]) / min(seconds["steel40"])
-    print(f"The pipeline takes {ratio:.2f} of the CPU time with steel that it takes with steel40.")
+
+def resnet_speed():
+    """Sensor megapixels a CPU-second, to stride 16, on every pixel at half scale, in int8."""
+    panel = np.random.default_rng(0).integers(256, size=(1, 1, 256, 512), dtype=np.uint8)
+    with TemporaryDirectory() as folder:
+        source, target = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
+        onnx.save(graph_of(ResNet(), panel[0]), source)
+        quantize_static(
+            source, target, Samples(panel), per_channel=True, activation_type=QuantType.QUInt8
+        )
+        session = OnnxSession(onnx.load(target))
+    return 4 * panel.size / least_seconds(lambda: session.run(panel), 20) / 1e6
+
+
+def least_seconds(work, rounds=3):
+    seconds = []
+    for _ in range(rounds):
+        started = time.process_time()
+        work()
+        seconds.append(time.process_time() - started)
+    return min(seconds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--models", type=Path, required=True)
-    parser.add_argument("--folds", type=int, default=3)
+    parser.add_argument("--model", default="steel")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
-    examples = read_dataset([arguments.data / name for name in SETS])
-    neu = {item for item in examples if Path(item.name).is_relative_to(arguments.data / "neu")}
-    splits = folds(examples, arguments.folds, seed=1)
-    measured = [
-        {name: measure(model, group) for name, group in groups_of(held, neu).items()}
-        for model, (_, held) in zip(fold_models(splits, arguments.models), splits, strict=True)
-    ]
-    print_table(measured)
-    print_speed()
+    data, model = arguments.data, load_model(arguments.model)
+    plan = plan_of(read_recipe(SHIPPED / "steel" / "recipe.toml"))
+    _, held = hold_out(read_dataset([data / name for name in LEARNED]), plan.hold_out, plan.seed)
+    neu, severstal = (
+        [x for x in held if Path(x.name).is_relative_to(data / name)] for name in LEARNED[:2]
+    )
+    groups = {
+        "Severstal, marked and clean": [x for x in severstal if not x.picture_class],
+        "Severstal, grossly damaged": [x for x in severstal if x.picture_class],
+        "GC10": read_dataset([data / "gc10"]),
+        "Blank strips, simulated": list(blank_strips(np.random.default_rng(0))),
+    }
+    for name, examples in groups.items():
+        print(f"{name}\n{summary(results_of(model, examples), model.spec)}")
+    print_classes(model, neu)
+    print_agreement(model, severstal)
+    print_speed(model, [example for example in severstal if example.is_clean])
 
 
 if __name__ == "__main__":

@@ -34,7 +34,6 @@ cameras = [{ name = "rail", bind = "tcp://127.0.0.1:*", model = "model.onnx" }]
 LINES, WIDTH, CAVITIES, STAINS = 512, 320, 5, 5
 FIRST = 1 << 44  # Far from the seeds that the shipped models learned from.
 REVIEWED, FRESH = range(FIRST, FIRST + 120), range(FIRST + 1000, FIRST + 1120)
-TRAINING = ["--set", "steps=600", "--set", "cross_validate=false"]
 
 
 def stained_rail(seed):
@@ -110,7 +109,7 @@ def close_the_loop(folder, process):
     print(f"Reviewed {len(real)} defects, and confirmed {sum(real.values())}", flush=True)
     results = {"before": line.inspect("before", fresh)}
     train = ["train", folder / "state", "--from", "rail", "--out", folder / "new.onnx"]
-    subprocess.run([*COMMAND, *train, *(sys.argv[2:] or TRAINING)], check=True)
+    subprocess.run([*COMMAND, *train, *sys.argv[2:]], check=True)
     shutil.move(folder / "new.onnx", folder / "model.onnx")
     process.send_signal(signal.SIGHUP)
     line.log_until("reloaded")

@@ -42,6 +42,7 @@ def evaluate(
     from linescan.training.datasets import read_dataset
     from linescan.training.evaluation.figures import figures_of
     from linescan.training.evaluation.report import write_report
+    from linescan.training.evaluation.summary import summary
     from linescan.training.evaluation.trial import run_trial
 
     if mm_per_line is not None and not 0 < mm_per_line < math.inf:
@@ -54,6 +55,7 @@ def evaluate(
     camera = Camera(mm_per_line=mm_per_line, surface=surface)
     trial = run_trial(loaded, examples, camera, EngineOptions(backend))
     figures = figures_of(trial)
+    log.info("%s\n%s", loaded.id, summary(trial.cnn, loaded.spec))
     for warning in figures.warnings:
         log.warning("%s", warning)
     try:

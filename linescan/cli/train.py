@@ -3,14 +3,12 @@
 import logging
 import tempfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 from linescan.cli.options import AssumeClean, Bits, CleanClasses
 from linescan.core.errors import InputError
-
-MethodName = Literal["classes", "boxes", "clean-only", "rail-paper", "steel-paper"]
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +20,15 @@ def train(
         Argument(help="Labelled pictures: class folders, VOC, YOLO, COCO, masks or a state_dir."),
     ] = None,
     recipe: Annotated[Path | None, Option(help="A TOML file of settings.")] = None,
-    method: Annotated[MethodName | None, Option(help="By default, the data decides.")] = None,
+    method: Annotated[
+        str | None,
+        Option(
+            help="supervised, clean-only, rail-paper or steel-paper. By default, the data decides."
+        ),
+    ] = None,
+    backbone: Annotated[
+        str | None, Option(help="The verifier's: a name that timm knows, a folder, or none.")
+    ] = None,
     assignments: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated."),
@@ -54,12 +60,15 @@ def train(
     from linescan.inference.model import load_model, save_model
     from linescan.training import plan, recipes
     from linescan.training.datasets import read_dataset
+    from linescan.training.evaluation.summary import summary, ways_worse
+    from linescan.training.scoring import results_of
     from linescan.training.simulated import simulated_examples
 
     if clean_only and method not in (None, "clean-only"):
         raise InputError(f"give either --clean-only or --method {method}")
     options = {
         "method": "clean-only" if clean_only else method,
+        "backbone": backbone,
         "hold_out": hold_out,
         "false_alarms": false_alarms,
         "false_per_megapixel": false_per_megapixel,
@@ -85,28 +94,27 @@ def train(
     examples = plan.renamed(examples, chosen.rename)
     log.info("Read %s", plan.describe(examples))
     if trainer is None:
-        name, reason = plan.choose_method(examples)
-        log.info("Using the method %s, since %s", name, reason)
+        has_defects = any(not example.is_clean or example.reviewed for example in examples)
+        name = "supervised" if has_defects else "clean-only"
+        log.info("Using the method %s", name)
         trainer = recipes.trainer_for(settings | {"method": name})
 
     results = plan.cross_validate(trainer, examples, earlier, folds, chosen.seed) if folds else []
     taught, held = plan.hold_out(examples, 0 if folds else chosen.hold_out, chosen.seed)
     model = trainer.train(taught, earlier)
-    if chosen.nuisance:
-        model = model.with_spec(nuisance=chosen.nuisance)
+    if nuisance := chosen.nuisance or (earlier and earlier.spec.nuisance):
+        model = model.with_spec(nuisance=nuisance)
     save_model(model, out)
-    boxed = {label.name for example in examples for label in example.labels}
-    if trainer.recipe.__struct_config__.tag == "classes" and (
-        left := boxed - {*model.spec.classes}
-    ):
-        log.warning("no picture is mainly %s; --method boxes learns those", ", ".join(sorted(left)))
-    results += plan.results_of(model, held)
+    results += results_of(model, held)
     print(f"Wrote {out}: {model.id}, with the classes {', '.join(model.spec.classes)}")
     if results:
         print(f"Cross-validation in {folds} folds" if folds else "Held-out pictures")
-        rows = list(plan.figures(results, model))
-        for name, value in rows:
-            print(f"  {name:{max(len(name) for name, _ in rows)}}  {value}")
+        print(summary(results, model.spec))
+    if earlier and results:
+        before = results_of(earlier, [result.example for result in results])
+        print(f"The same with {earlier.id}\n{summary(before, earlier.spec)}")
+        if worse := ways_worse(results, before):
+            log.warning("The new model is worse than %s: %s", earlier.id, "; ".join(worse))
 
 
 def _name_of(out: Path) -> str:

@@ -27,14 +27,15 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
     flip_along: bool = True
     flip_across: bool = True
+    transpose: Share = 0  # Of the crops. Off, since direction may be what tells classes apart.
     zoom: Factor = 1.25
     stretch: Factor = 1.2  # Along the strip only, as a change of speed does.
-    exposure: Factor = 1.5
+    exposure: Factor = 1.4
     balance: Factor = 1.15  # The exposure of each channel by itself.
-    contrast: Factor = 1.3
-    blur: Annotated[float, Meta(ge=0, le=8)] = 0.8  # Standard deviation, in model pixels.
-    noise: Share = 0.05  # Of the crop's mean level.
-    streaks: Share = 0.05  # Differences of gain between columns.
+    contrast: Factor = 1.2
+    blur: Annotated[float, Meta(ge=0, le=8)] = 0  # Standard deviation, in model pixels.
+    noise: Share = 0.02  # Of the crop's mean level.
+    streaks: Share = 0.02  # Differences of gain between columns.
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,9 @@ class View:
     origin: tuple[float, float]  # Where in the picture the crop's first pixel lies.
     steps: tuple[float, float]  # Picture pixels to a crop pixel; negative where it is flipped.
 
-    def of(self, picture: NDArray[Any], beyond: float | None = None) -> NDArray[Any]:
-        """The crop. Past the picture it holds `beyond`, or else the picture's edge."""
-        border = cv2.BORDER_REPLICATE if beyond is None else cv2.BORDER_CONSTANT
-        return self._warp(picture, cv2.INTER_LINEAR, border, beyond or 0)
+    def of(self, picture: NDArray[Any]) -> NDArray[Any]:
+        """The crop. Past the picture it holds the picture's edge."""
+        return self._warp(picture, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE, 0)
 
     def codes_of(self, codes: Bytes, beyond: int) -> Bytes:
         """The crop of a map whose values must not be blended."""

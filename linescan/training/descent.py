@@ -16,6 +16,7 @@ from torch import nn
 
 from linescan.core.errors import ModelError
 from linescan.core.frame import Bytes, Scores
+from linescan.training.cores import Threads
 from linescan.training.fit import training_device
 
 Count = Annotated[int, Meta(ge=1)]
@@ -56,7 +57,7 @@ class Descent:
     ) -> None:
         self._device = training_device()
         self.network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.schedule, self._loss = schedule, loss
+        self.schedule, self._loss, self._threads = schedule, loss, Threads()
         self._optimiser = torch.optim.SGD(
             network.parameters(),
             schedule.learning_rate,
@@ -79,6 +80,7 @@ class Descent:
         ):
             order = order[: len(order) - left]
         for start in range(0, len(order), schedule.batch):
+            self._threads.adjust()
             chosen = order[start : start + schedule.batch]
             truth = torch.as_tensor(targets[chosen], dtype=torch.int64, device=self._device)
             logits = self._logits(tiles[chosen])

@@ -1,6 +1,7 @@
 """One labelled picture: what every data format is read into, and every method trains on."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,7 @@ class Example:
     pixels: Bytes  # [lines, width, channels]: grey; red and blue; or red, green and blue.
     labels: tuple[Label, ...] = ()
     picture_class: str | None = None  # The defect class of the whole picture, where it has one.
+    reviewed: bool = False  # Cut around an event, and so no sample of the surface at large.
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -33,6 +35,17 @@ class Example:
     @property
     def is_clean(self) -> bool:
         return not self.labels and self.picture_class is None
+
+    @property
+    def names(self) -> set[str]:
+        """The classes that it shows."""
+        return {label.name for label in self.labels} | ({self.picture_class or ""} - {""})
+
+    def without(self, names: Collection[str]) -> Example:
+        """The same picture, with these classes taken for no defect."""
+        labels = tuple(label for label in self.labels if label.name not in names)
+        own = None if self.picture_class in names else self.picture_class
+        return replace(self, labels=labels, picture_class=own)
 
     @property
     def frame(self) -> Frame:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
+from linescan.training.cores import free_threads
 from linescan.training.progress import progress
 
 
@@ -31,10 +32,12 @@ def fit(
         fused=True,
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=steps)
-    for step in progress(range(steps), title):
-        network.train()  # Mining for hard examples may have switched it.
-        optimiser.zero_grad()
-        torch.autograd.backward(loss_at(step))
-        optimiser.step()
-        schedule.step()
+    with free_threads() as threads:
+        for step in progress(range(steps), title):
+            threads.adjust()
+            network.train()  # Mining for hard examples may have switched it.
+            optimiser.zero_grad()
+            torch.autograd.backward(loss_at(step))
+            optimiser.step()
+            schedule.step()
     network.eval()

@@ -14,6 +14,8 @@ from linescan.inference.graph.read_chain import NotAChainError, read_chain
 from linescan.inference.model import Model
 from linescan.training.export import Standardise
 
+UNKNOWN_LOGIT = -8.0  # Of a class that is new to a network, until it learns.
+
 Count = Annotated[int, Meta(ge=1, le=1024)]
 Layers = tuple[tuple[Count, Count, Count], ...]  # Width, kernel and stride of each.
 
@@ -59,6 +61,8 @@ def network_from(model: Model, classes: Sequence[str]) -> nn.Sequential:
     with torch.no_grad():
         _bias(first).add_(first.weight.sum(dim=(1, 2, 3)) * standardise.mean)
         first.weight.mul_(standardise.deviation)
+        new_head.weight.zero_()
+        _bias(new_head).fill_(UNKNOWN_LOGIT)
         for index, name in enumerate(classes):
             if name in model.spec.classes:
                 known = model.spec.classes.index(name)

@@ -19,7 +19,8 @@ from linescan.core.errors import InputError, LinescanError
 from linescan.inference.model import Model
 from linescan.training.example import Example
 
-METHODS = ("classes", "boxes", "clean-only", "rail-paper", "steel-paper")
+METHODS = ("supervised", "clean-only", "rail-paper", "steel-paper")
+FORMER_METHODS = ("classes", "boxes")  # `supervised` answers to their names.
 
 Settings = dict[str, Any]
 
@@ -88,7 +89,7 @@ def plan_of(settings: Settings) -> Plan:
 
 
 def trainer_for(settings: Settings) -> Trainer:
-    name = settings["method"]
+    name = "supervised" if settings["method"] in FORMER_METHODS else settings["method"]
     if name not in METHODS:
         raise InputError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
     require_torch()

@@ -13,13 +13,14 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from linescan.core.errors import FrameError, InputError
-from linescan.core.events import Decide, Defect
+from linescan.core.camera import Camera
+from linescan.core.errors import BackendError, FrameError, InputError
+from linescan.core.events import Defect, Gap
 from linescan.core.geometry import Box, Span
 from linescan.inference.engine import EngineOptions
 from linescan.inference.model import Model
 from linescan.inference.scorer import Scorer
-from linescan.offline.picture import defects_in
+from linescan.offline.picture import events_in
 from linescan.training.example import Example
 from linescan.training.progress import progress
 
@@ -60,6 +61,7 @@ class Tally:
     clean_with_events: int
     defective_pictures: int
     defective_with_events: int
+    defective_caught: int  # With an event on one of their labels.
 
     @property
     def recall(self) -> float:
@@ -117,22 +119,41 @@ class Curve:
         return np.asarray(2 * self.found / judged)
 
 
-def candidates(
+def inspect(example: Example, scorer: Scorer, camera: Camera) -> tuple[list[Defect], list[Gap]]:
+    """The defects and gaps that the daemon would report."""
+    try:
+        events = events_in([example.frame], scorer, camera)
+    except FrameError as error:
+        raise InputError(f"{example.name}: {error}") from error
+    gaps = [event for event in events if isinstance(event, Gap)]
+    if any(gap.reason == "engine" for gap in gaps):
+        raise BackendError(f"backend {scorer.backend} failed to score {example.name}")
+    closed = [event for event in events if isinstance(event, Defect) and event.state == "closed"]
+    # A nuisance holds no piece back, so it neither finds a defect nor raises a false alarm.
+    return [event for event in closed if not event.nuisance], gaps
+
+
+def results_of(
     model: Model,
     examples: Sequence[Example],
     options: EngineOptions | None = None,
-    decide: Decide = "cnn",
+    floor: float = 0,
+) -> list[Result]:
+    """The events at the model's own threshold, so that several models' results can be pooled."""
+    harmless = (*model.spec.clean, *(model.spec.nuisance or ()))
+    with Scorer(model, options) as scorer:
+        return [
+            match(example.without(harmless), inspect(example, scorer, Camera())[0], floor)
+            for example in progress(examples, "Inspecting")
+        ]
+
+
+def candidates(
+    model: Model, examples: Sequence[Example], options: EngineOptions | None = None
 ) -> list[Result]:
     """Run the pipeline once, at the lowest threshold that leaves the events' boxes as they are."""
     floor = model.spec.extent_threshold
-    results = []
-    with Scorer(model.with_spec(threshold=floor), options) as scorer:
-        for example in progress(examples, "Inspecting"):
-            try:
-                results.append(match(example, defects_in(example.frame, scorer, decide), floor))
-            except FrameError as error:
-                raise InputError(f"{example.name}: {error}") from error
-    return results
+    return results_of(model.with_spec(threshold=floor), examples, options, floor)
 
 
 def match(example: Example, events: Iterable[Defect], floor: float = 0) -> Result:
@@ -167,6 +188,7 @@ def tally(results: Iterable[Result], threshold: float = 0) -> Tally:
         kind = "clean" if example.is_clean else "defective"
         total.update(
             {f"{kind}_pictures": 1, f"{kind}_with_events": int(bool(flagged))},
+            defective_caught=int((result.best_scores >= threshold).any()),
             defects=len(result.best_scores),
             found=int((result.best_scores >= threshold).sum()),
             false_events=sum(event.score >= threshold for event in result.false_events),
@@ -211,11 +233,6 @@ def class_pair(result: Result, threshold: float = 0) -> tuple[str | None, str | 
     return max(under or example.labels, key=lambda label: label.box.area).name, said
 
 
-def class_accuracy(results: Iterable[Result], threshold: float = 0) -> float:
-    counts = confusion(results, threshold)
-    return sum(n for (true, said), n in counts.items() if true == said) / max(counts.total(), 1)
-
-
 def curve(results: Sequence[Result]) -> Curve:
     floor = max((result.floor for result in results), default=0)
     found = np.sort([score for result in results for score in result.best_scores])
@@ -235,8 +252,10 @@ def choose_threshold(
     results: Sequence[Result],
     false_per_megapixel: float | None = None,
     clean_share: float | None = None,
+    *,
+    by_f1: bool = False,
 ) -> float:
-    """Give the threshold with the best F1 or, given budgets, the best recall within them.
+    """Give the threshold with the best F1 or, given budgets, the best recall (or F1) within them.
 
     Of equally good thresholds it takes the middle one, which leaves room on both sides.
     """
@@ -249,7 +268,7 @@ def choose_threshold(
     if not allowed.any():
         return HIGHEST_THRESHOLD
     has_budget = false_per_megapixel is not None or clean_share is not None
-    merit = np.where(allowed, steps.recall if has_budget else steps.f1, -1)
+    merit = np.where(allowed, steps.recall if has_budget and not by_f1 else steps.f1, -1)
     first = last = int(merit.argmax())
     if not merit[first] and not has_budget:
         first = last = len(merit) - 1  # With nothing to find, the fewest false events are best.

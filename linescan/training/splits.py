@@ -45,6 +45,20 @@ def folds(examples: Sequence[Example], count: int, seed: int = 0) -> list[Fold]:
     ]
 
 
+def set_aside(examples: Sequence[Example], parts: int, seed: int) -> Fold:
+    """Set aside one of so many parts, but never all that there is of some class."""
+    sources = len({example.source for example in examples})
+    rest, aside = folds(examples, min(parts, sources), seed)[0]
+    learned = {name for example in rest for name in main_classes(example) or [None]}
+    needed = {x.source for x in aside if not learned.issuperset(main_classes(x) or [None])}
+    rest += [example for example in aside if example.source in needed]
+    return rest, [example for example in aside if example.source not in needed]
+
+
+def main_classes(example: Example) -> set[str]:
+    return {example.picture_class} if example.picture_class else example.names
+
+
 def _kinds(example: Example) -> set[str]:
     """Name what a picture shows. Its shape counts too, since it tells one camera from another."""
     names = {example.picture_class or label.name for label in example.labels}

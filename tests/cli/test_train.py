@@ -5,10 +5,13 @@ import cv2
 import numpy as np
 import pytest
 
+from linescan.cli.evaluate import evaluate
 from linescan.cli.train import train
 from linescan.core.errors import InputError
-from linescan.inference.model import load_model
-from linescan.training.methods import classes
+from linescan.inference.model import load_model, save_model
+from linescan.training import plan
+from linescan.training.methods import supervised
+from tests.toy import spot_model
 
 WITHOUT_TORCH = """
 import sys
@@ -16,7 +19,7 @@ sys.modules["torch"] = None
 from linescan.cli.app import main
 main()
 """
-QUICK = ["steps=10", "batch=8"]
+QUICK = ["steps=10", "batch=8", "backbone=none"]
 
 
 @pytest.fixture
@@ -37,13 +40,30 @@ def test_it_chooses_trains_measures_and_writes(folder, capsys, caplog):
     train(out, [folder], assignments=QUICK, clean_class=["fine"])
     spec = load_model(out).spec
     assert (spec.name, spec.classes) == ("line 3", ("clean", "dent", "oil stain"))
-    assert "Using the method classes" in caplog.text
+    assert "Using the method supervised" in caplog.text
     assert ["pictures", "3"] in [line.split() for line in capsys.readouterr().out.splitlines()]
 
 
 def test_cross_validation_scores_every_picture_once(folder, capsys):
     train(folder / "a.onnx", [folder], assignments=QUICK, folds=2)
     assert "of 15)" in capsys.readouterr().out
+
+
+def test_evaluate_gives_the_figures_that_train_gave(folder, capsys, caplog, monkeypatch):
+    monkeypatch.setattr(plan, "hold_out", lambda examples, *_: (examples, examples))
+    train(folder / "a.onnx", [folder], assignments=QUICK, clean_class=["fine"])
+    _, printed = capsys.readouterr().out.split("Held-out pictures")
+    assert printed.split()[:3] == ["defective", "pictures", "missed"]
+    caplog.set_level("INFO")
+    evaluate([folder], str(folder / "a.onnx"), clean_class=["fine"])
+    assert printed in caplog.text
+
+
+def test_a_model_that_has_become_worse_is_called_so(folder, caplog, monkeypatch):
+    save_model(spot_model(threshold=1e-6), folder / "eager.onnx")
+    monkeypatch.setattr(supervised, "train", lambda *_: spot_model(threshold=0.9999))
+    train(folder / "a.onnx", [folder], start=str(folder / "eager.onnx"))
+    assert "3 defects missed, not 0" in caplog.text
 
 
 def test_options_outrank_the_recipe_and_simulated_rail_needs_no_data(folder, capsys):
@@ -60,7 +80,7 @@ def test_an_interrupted_run_leaves_the_old_model(folder, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(classes, "train", interrupted)
+    monkeypatch.setattr(supervised, "train", interrupted)
     out = folder.parent / "old.onnx"
     out.write_bytes(b"old")
     with pytest.raises(KeyboardInterrupt):

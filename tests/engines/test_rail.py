@@ -10,8 +10,7 @@ from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
 from linescan.offline.picture import defects_in
 from linescan.pipeline.tiles.tiler import network_input
-from linescan.training.plan import results_of
-from linescan.training.scoring import tally
+from linescan.training.scoring import results_of, tally
 from linescan.training.simulated import example_of
 
 LINES, WIDTH = 200, 128

@@ -4,7 +4,9 @@ import pytest
 from linescan.core.errors import InputError
 from linescan.core.geometry import Box, Span
 from linescan.training import plan
+from linescan.training.evaluation.summary import rows_of
 from linescan.training.example import Example, Label
+from linescan.training.scoring import results_of
 from tests.toy import spot_model, strip
 
 BOX = Box(Span(8, 16), Span(8, 16))
@@ -14,20 +16,6 @@ def example(source, picture_class=None, label=None, pixels=None):
     pixels = np.zeros((32, 32, 1), np.uint8) if pixels is None else pixels
     labels = (Label(label, BOX),) if label else ()
     return Example(str(source), str(source), pixels, labels, picture_class)
-
-
-@pytest.mark.parametrize(
-    ("kinds", "method"),
-    [
-        ([(None, None)], "clean-only"),
-        ([("a", None), (None, None)], "classes"),
-        ([("a", "a"), ("b", "b")], "classes"),
-        ([("a", "a"), ("a", "a"), (None, None)], "boxes"),
-        ([(None, "a"), (None, "b"), ("c", None)], "boxes"),
-    ],
-)
-def test_the_labels_choose_the_method(kinds, method):
-    assert plan.choose_method([example(0, *kind) for kind in kinds])[0] == method
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -59,8 +47,8 @@ def test_figures_count_only_events_that_reach_the_threshold():
 
     def figures(threshold):
         model = spot_model(threshold=threshold, join_threshold=0.5)
-        return dict(plan.figures(plan.results_of(model, examples), model))
+        return dict(rows_of(results_of(model, examples), model.spec))
 
     assert figures(0.6)["F1"] == "0.667"
-    assert figures(0.6)["clean with an event"] == "100.0% (1 of 1)"
-    assert figures(0.999)["defects found"] == "0.0% (0 of 1)"
+    assert figures(0.6)["clean pictures flagged"] == "100.0% (1 of 1)"
+    assert figures(0.999)["defective pictures missed"] == "100.0% (1 of 1)"

@@ -10,7 +10,6 @@ from linescan.training.scoring import (
     HIGHEST_THRESHOLD,
     candidates,
     choose_threshold,
-    class_accuracy,
     confusion,
     covered_area,
     curve,
@@ -87,7 +86,6 @@ def test_a_picture_takes_the_class_of_its_top_event():
     results = [match(picture(kind=kind), events) for kind in ("pit", "crack", None)]
     assert confusion(results) == {("pit", "crack"): 1, ("crack", "crack"): 1, (None, "crack"): 1}
     assert confusion(results, 0.9) == {("pit", None): 1, ("crack", None): 1, (None, None): 1}
-    assert class_accuracy(results) == pytest.approx(1 / 3)
 
 
 def test_the_threshold_lies_midway_in_the_best_range_that_the_budget_allows():

@@ -51,7 +51,8 @@ def read_reviewed(path: Path, clean_classes: Collection[str] = ()) -> list[Examp
             )
             # Pictures of one place, by two cameras or as neighbours, stay on one side of a split.
             source = min(each.same_as or each.id for each, _ in shown)
-            examples.append(Example(f"{path}#{defect.id}", f"{path}#{source}", pixels, labels))
+            name = f"{path}#{defect.id}"
+            examples.append(Example(name, f"{path}#{source}", pixels, labels, reviewed=True))
     for why, count in left_out.items():
         log.warning("%d reviewed defects %s, and are left out", count, why)
     if not examples:

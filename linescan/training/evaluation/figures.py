@@ -30,6 +30,7 @@ class Detection(Struct):
     area_ratio: float | None
     clean_pictures_flagged: float | None
     defective_pictures_flagged: float | None
+    defective_pictures_caught: float | None
     recall_by_class: dict[str, float]
 
 
@@ -64,8 +65,7 @@ def figures_of(trial: Trial) -> Figures:
     for (true, said), count in sorted(pairs.items()):
         confusion.setdefault(true, {})[said] = count
     unknown = sorted(confusion.keys() - {CLEAN, *spec.defect_classes})
-    judged = confusion.keys() - unknown if confusion.keys() & spec.defect_classes else set()
-    right = sum(confusion[name].get(name, 0) for name in judged)
+    judged = judged_pairs(trial.cnn, spec)
     cnn, detector = _detection(trial.cnn, mm_per_line), _detection(trial.threshold, mm_per_line)
     return Figures(
         model=trial.model.id,
@@ -76,13 +76,24 @@ def figures_of(trial: Trial) -> Figures:
         uninspected_lines=dict(trial.uninspected_lines),
         cnn=cnn,
         threshold=detector,
-        class_accuracy=_ratio(right, sum(sum(confusion[name].values()) for name in judged)),
+        class_accuracy=_ratio(right_count(judged), judged.total()),
         confusion=confusion,
         curve=list(_curve(trial)) if total.defects else [],
         warnings=list(
             _warnings(trial, total, {"CNN": cnn, "threshold detector": detector}, unknown)
         ),
     )
+
+
+def judged_pairs(results: Sequence[Result], spec: ModelSpec) -> Counter[tuple[str, str]]:
+    """Count the named pairs whose true class the model knows, if any of them is a defect."""
+    pairs = [named_pair(result, spec) for result in results]
+    known = Counter(pair for pair in pairs if pair[0] in (CLEAN, *spec.defect_classes))
+    return known if any(true != CLEAN for true, _ in known) else Counter()
+
+
+def right_count(pairs: Counter[tuple[str, str]]) -> int:
+    return sum(count for (true, said), count in pairs.items() if true == said)
 
 
 def named_pair(result: Result, spec: ModelSpec) -> tuple[str, str]:
@@ -114,6 +125,7 @@ def _detection(results: Sequence[Result], mm_per_line: float | None) -> Detectio
         area_ratio=_rounded(total.area_ratio, total.labelled_area),
         clean_pictures_flagged=_rounded(total.clean_share, total.clean_pictures),
         defective_pictures_flagged=_rounded(total.defective_share, total.defective_pictures),
+        defective_pictures_caught=_ratio(total.defective_caught, total.defective_pictures),
         recall_by_class={
             name: round(sum(found) / len(found), 4) for name, found in sorted(outcomes.items())
         },

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from linescan.core.camera import Camera
-from linescan.core.errors import BackendError, FrameError, InputError
 from linescan.core.events import Defect, Gap, GapReason
 from linescan.core.frame import Bytes, Scores
 from linescan.inference.engine import EngineOptions
 from linescan.inference.model import Model
 from linescan.inference.scorer import Scorer
-from linescan.offline.picture import events_in
 from linescan.training.example import Example
 from linescan.training.progress import progress
-from linescan.training.scoring import Result, match
+from linescan.training.scoring import Result, inspect, match
 
 # Below a model's join threshold events grow and merge, so each of these needs a pass of its own.
 LOW_THRESHOLDS = (0.1, 0.3, 0.6)
@@ -54,7 +52,7 @@ def run_trial(
 
 
 class _RememberingScorer(Scorer):
-    """Runs the network once on a block, however often its picture passes through the pipeline."""
+    """Runs each network once on a block, however often its picture passes through the pipeline."""
 
     def __init__(self, model: Model, options: EngineOptions) -> None:
         self._known: dict[object, Scores] = {}
@@ -66,6 +64,11 @@ class _RememberingScorer(Scorer):
             scores = self._known[key] = super().score(block, first_row)
         return scores.copy()
 
+    def verify(self, crops: Bytes) -> Scores:
+        if (scores := self._known.get(key := crops.tobytes())) is None:
+            scores = self._known[key] = super().verify(crops)
+        return scores.copy()
+
     def forget(self) -> None:
         self._known.clear()
 
@@ -74,15 +77,4 @@ class _RememberingScorer(Scorer):
     ) -> tuple[list[Defect], list[Gap]]:
         """`variant` has this scorer's network, and any thresholds."""
         self.model = variant
-        try:
-            events = events_in([example.frame], self, camera)
-        except FrameError as error:
-            raise InputError(f"{example.name}: {error}") from error
-        gaps = [event for event in events if isinstance(event, Gap)]
-        if any(gap.reason == "engine" for gap in gaps):
-            raise BackendError(f"backend {self.backend} failed to score {example.name}")
-        closed = [
-            event for event in events if isinstance(event, Defect) and event.state == "closed"
-        ]
-        # A nuisance holds no piece back, so it neither finds a defect nor raises a false alarm.
-        return [event for event in closed if not event.nuisance], gaps
+        return inspect(example, self, camera)

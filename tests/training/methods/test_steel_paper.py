@@ -12,7 +12,7 @@ from linescan.training.example import Example, Label
 from linescan.training.methods.steel_paper import Recipe, train
 from linescan.training.methods.steel_paper.network import initial_network
 from linescan.training.methods.steel_paper.tiles import samples_of, turned
-from linescan.training.scoring import candidates, class_accuracy
+from linescan.training.scoring import confusion, results_of
 from tests.toy import PLAIN, spot_model, strip
 
 QUICK = Recipe(tile=28, scale=1, epochs=6, batch=10, initial_deviation=0.04, pretrain=False)
@@ -32,7 +32,7 @@ def pictures(count, seed=0):
 def test_it_learns_classes_and_a_clean_one(changes):
     model = train(pictures(4), replace(QUICK, **changes))
     assert model.spec.classes == ("original", "bright", "rough")
-    assert class_accuracy(candidates(model, pictures(3, seed=1)), model.spec.threshold) == 1
+    assert all(true == said for true, said in confusion(results_of(model, pictures(3, seed=1))))
 
 
 def test_multiplying_out_the_linear_end_changes_no_gradient():
