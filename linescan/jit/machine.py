@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding as llvm
 
 from linescan.core.errors import BackendError
+from linescan.jit.code import Code
 
 _ONE_AT_A_TIME = Lock()  # Cameras start side by side, and share LLVM's context.
 
@@ -52,17 +53,17 @@ class Function:
         ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(arguments))(self._address)(*arguments)
 
 
-compiled = lru_cache(maxsize=32)(Function)
+_function_of = lru_cache(maxsize=32)(Function)
 
 
-def assembly(source: str, processor: Processor) -> str:
-    module, machine = _optimised(source, processor)
-    return str(machine.emit_assembly(module))
+def compiled(code: Code) -> Function:
+    """Equal code is compiled once, so cameras that share a model share its function."""
+    return _function_of(str(code))
 
 
 def _optimised(source: str, processor: Processor) -> tuple[Any, Any]:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(processor.triple)
     machine = target.create_target_machine(processor.name, processor.features, opt=2, jit=True)
     module = llvm.parse_assembly(source)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pytest
 
 from linescan.console import access
-from linescan.console.live import DaemonHandle
 from linescan.daemon.http import application
 from linescan.daemon.metrics import Metrics
+from linescan.daemon.store_only import StoreOnly
 from linescan.settings.schema import Settings
 from linescan.store.store import Store
 from linescan.threads.health import Health
@@ -37,7 +37,9 @@ def site(tmp_path):
     def make(**http):
         cameras = [{"name": "left", "model": "rail", "bind": "tcp://127.0.0.1:*"}]
         settings = Settings(state_dir=tmp_path, cameras=cameras, http=http)
-        app = application(settings, Metrics(), Health(), DaemonHandle(None, lambda _: ["left"]))
+        daemon = StoreOnly(tmp_path, {})
+        daemon.notify = lambda _: ["left"]
+        app = application(settings, Metrics(), Health(), daemon)
 
         def ask(path, headers=None, body=None, peer="127.0.0.1"):
             return asyncio.run(
@@ -95,9 +97,13 @@ def test_a_browser_signs_in_once(site, monkeypatch):
     assert ask("/api/pieces", session, peer=STRANGER).status == 200
     assert ask("/api/pieces", {"cookie": session["cookie"].replace("=", "=9")}).status == 401
     assert site(token=TOKEN + "2")("/api/pieces", session).status == 401
-    later = time.time() + access.SESSION_SECONDS + 1
-    monkeypatch.setattr(access.time, "time", lambda: later)
-    assert ask("/api/pieces", session).status == 401
+    name = session["cookie"].partition("=")[0]
+    for value in ("", "..", "session.é.é"):
+        assert ask("/api/pieces", {"cookie": f"{name}={value}"}).status == 401
+    now = time.time()
+    for days, status in ((-1, 200), (29.9, 200), (30.1, 401)):
+        monkeypatch.setattr(access.time, "time", lambda days=days: now + days * 86_400)
+        assert ask("/api/pieces", session).status == status
 
 
 def test_allowed_addresses_may_read_and_need_the_token_to_change(site):

@@ -9,6 +9,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ import torch
 from linescan.core.errors import BackendError
 from linescan.core.frame import Bytes, Scores
 from linescan.inference.backends.gpu.graph import prepare, shapes_in
-from linescan.inference.backends.gpu.lane import QUEUEING, Bind, Lane
+from linescan.inference.backends.gpu.stream_graph import QUEUEING, Bind, StreamGraph
 from linescan.inference.engine import Engine, EngineOptions
 from linescan.inference.graph.forms import Form
 from linescan.inference.graph.write_chain import INPUT, OUTPUT
@@ -37,7 +38,7 @@ class _Slot(NamedTuple):
     pixels: torch.Tensor
     logits: torch.Tensor
     # A slot keeps to one stream, so what a failed call left queued cannot land on a later result.
-    lane: Lane
+    graph: StreamGraph
 
 
 class GpuEngine(Engine):
@@ -85,8 +86,8 @@ class GpuEngine(Engine):
             try:
                 for stream in self._streams:
                     stream.synchronize()
-                for lane in {slot.lane for slots in self._slots.values() for slot in slots}:
-                    lane.close()
+                for graph in {slot.graph for slots in self._slots.values() for slot in slots}:
+                    graph.close()
             finally:
                 self._slots.clear()
 
@@ -98,11 +99,9 @@ class GpuEngine(Engine):
         slots = {}
         for graph, each in zip(graphs, shapes, strict=True):
             source, target, bind = each[INPUT], each[OUTPUT], self._load(graph)
-            lanes = [Lane(bind, source, target, stream) for stream in self._streams]
+            turns = cycle([StreamGraph(bind, source, target, stream) for stream in self._streams])
             slots[source] = [
-                _Slot(
-                    _as(pixels[index], source), _as(logits[index], target), lanes[index % STREAMS]
-                )
+                _Slot(_as(pixels[index], source), _as(logits[index], target), next(turns))
                 for index in range(SLOTS)
             ]
         return {shape: slots[shape] for shape in sorted(slots, key=math.prod)}
@@ -111,7 +110,7 @@ class GpuEngine(Engine):
         shape = next(shape for shape in self._slots if all(np.less_equal(pixels.shape, shape)))
         slot = self._slots[shape][index]
         slot.pixels.numpy()[*map(slice, pixels.shape)] = pixels
-        slot.lane.queue(slot.pixels, slot.logits)
+        slot.graph.queue(slot.pixels, slot.logits)
         return slot
 
     def _wait(self) -> None:
