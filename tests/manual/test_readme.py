@@ -95,7 +95,7 @@ def test_train_makes_a_model_of_class_folders(tmp_path, coil):
         for index in range(5):
             pixels = coil[48 * row :, 200 + 48 * index :][:40, :40] // (1 + row)
             cv2.imwrite(str(tmp_path / "labelled" / name / f"{index}.png"), pixels)
-    run([*command("linescan", "train"), "--set", "steps=10", "--set", "batch=8"], tmp_path)
+    run([*command("linescan", "train"), "--set", "steps=10", "--backbone", "none"], tmp_path)
     [model] = tmp_path.glob("*.onnx")
     assert load_model(model).spec.classes == ("clean", "patch")
 

@@ -54,7 +54,7 @@ class EarlierVerifier(nn.Module):
 
 
 class Rehearsal:
-    """Holds a network to what it said at first, of made-up marks on the new pictures' surface."""
+    """Holds a network to what it said at first, of crops with made-up marks."""
 
     def __init__(self, network: nn.Module, rng: Generator) -> None:
         self._network, self._first, self._rng = network, copy.deepcopy(network).eval(), rng
@@ -70,14 +70,17 @@ class Rehearsal:
         return nn.functional.smooth_l1_loss(change, torch.zeros_like(change))
 
     def _marked(self, crop: Bytes) -> Bytes:
-        """Spots, streaks or patches, of any size and sign, smooth or grainy."""
+        """Spots, streaks or a texture all over; on this surface, or on a plain one."""
         rng = self._rng
-        cover = np.clip(
-            3 * (self._field(crop, 2 ** rng.uniform(1, 5.5, 2)) - rng.uniform(0, 2)), 0, 1
+        surface = crop if rng.random() < 0.5 else np.full(crop.shape, rng.uniform(40, 230))
+        shapes = self._field(crop, 2 ** rng.uniform(1, 5.5, 2))
+        cover = np.clip(3 * (shapes - rng.uniform(-1, 2)), 0, 1)
+        grain, texture = (
+            2 ** rng.uniform(-7, -3) * self._field(crop, 2 ** rng.uniform(0, most, 2))
+            for most in (0.5, 2.5)
         )
-        grain = self._field(crop, 2 ** rng.uniform(0, 2, 2))
-        contrast = rng.normal(0, 0.4, crop.shape[2]) + 0.3 * rng.random() * grain
-        return np.asarray(np.clip(crop * (1 + cover * contrast), 0, 255), np.uint8)
+        contrast = 2 ** rng.uniform(-4, -1) * rng.standard_normal(crop.shape[2]) + texture
+        return np.asarray(np.clip(surface * (1 + grain + cover * contrast), 0, 255), np.uint8)
 
     def _field(self, crop: Bytes, spacing: NDArray[np.float64]) -> NDArray[np.float64]:
         knots = self._rng.standard_normal((np.array(crop.shape[:2]) / spacing + 2).astype(int))

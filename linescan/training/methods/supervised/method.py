@@ -56,7 +56,9 @@ def train(examples: Sequence[Example], recipe: Recipe, start: Model | None = Non
         return min(max(each * len(taught), fewest), most)
 
     screen = network_from(start, spec.classes) if start else _fresh_screen(spec, layers)
-    if spec.clean or not verifier:  # With no clean class, every patch is verified.
+    # With no clean class every patch is verified, and reviews show only what the screen passes.
+    has_all_passed = not spec.clean or (start and all(example.reviewed for example in examples))
+    if not (verifier and has_all_passed):
         count = recipe.steps or steps(SCREEN_STEPS)
         teacher.teach_screen(screen, count, is_alone=not verifier, goes_on=bool(start))
     model = export(screen, spec)
