@@ -10,6 +10,7 @@ from linescan.core.geometry import Span
 from linescan.core.notice import Notice
 from linescan.core.piece import Setup, Setups
 from linescan.core.progress import Progress
+from linescan.pipeline.detect.cells import Stage
 from linescan.pipeline.stitch.pairing import End
 from linescan.pipeline.stitch.stitcher import Origin
 
@@ -44,6 +45,7 @@ class Report:
     accounted: list[Accounted] = field(default_factory=list)
     travel: list[Travel] = field(default_factory=list)
     agreement: Counter[Agreement] = field(default_factory=Counter)
+    area: Counter[Stage] = field(default_factory=Counter)  # Pixels that each network scored.
     progress: Progress | None = None
     failure: str | None = None  # Why the backend left lines unscored.
 
