@@ -11,6 +11,10 @@ Normalisation = Literal["none", "log"]
 Ratio = Annotated[float, Meta(gt=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
+# The threshold detector's background is long and narrow, because rail and strip are streaked along
+# their length. The sum of this window must fit in 16 bits.
+WINDOW_LINES, WINDOW_COLUMNS = 31, 7
+
 
 class ThresholdSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The threshold detector's parameters, in model pixels."""
@@ -19,6 +23,11 @@ class ThresholdSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     blue: Ratio = 1.2  # t_b
     offset: Annotated[int, Meta(ge=1, le=32)] = 2  # d
     contrast: Ratio = 1.6  # Serves in their place on one channel.
+
+    @property
+    def reach(self) -> int:
+        """How many lines on either side decide a pixel's result."""
+        return max(WINDOW_LINES // 2, self.offset)
 
 
 class VerifierSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -20,7 +20,7 @@ from linescan.pipeline.report import Accounted, LineOutcome, Report
 from linescan.pipeline.stitch.stitcher import Lines, Missing
 from linescan.pipeline.surface.bands import BAND_LINES, runs_of
 from linescan.pipeline.surface.faults import CODES, REASONS
-from linescan.pipeline.surface.log import SurfaceLog
+from linescan.pipeline.surface_log import SurfaceLog
 from linescan.pipeline.tiles.block import Block
 from linescan.pipeline.tiles.flat_field import FlatField
 from linescan.pipeline.tiles.tiler import HISTORY_LINES, Tiler

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from linescan.core.frame import Channel
-from linescan.core.spec import ModelSpec, ThresholdSpec
-from linescan.pipeline.detect.threshold import WINDOW_COLUMNS, detect, reach
+from linescan.core.spec import WINDOW_COLUMNS, ModelSpec, ThresholdSpec
+from linescan.pipeline.detect.threshold import detect
 from linescan.training.example import Example
 from linescan.training.patches import SIDE, Patches, balanced_patches
 
@@ -87,7 +87,7 @@ def flagged(
     patches: Patches, channels: Sequence[Channel], detector: ThresholdSpec
 ) -> NDArray[np.bool_]:
     """Run the detector once, on the patches side by side, each as wide as its core needs."""
-    start, beside, above = (SIDE - CORE) // 2, WINDOW_COLUMNS // 2, reach(detector)
+    start, beside, above = (SIDE - CORE) // 2, WINDOW_COLUMNS // 2, detector.reach
     lines = slice(start - above, start + CORE + above)
     columns = slice(start - beside, start + CORE + beside)
     row = patches.pixels[:, :, lines, columns].transpose(1, 2, 0, 3)

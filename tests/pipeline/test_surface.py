@@ -14,7 +14,7 @@ from linescan.inference.scorer import Scorer
 from linescan.pipeline.pipeline import Pipeline
 from linescan.pipeline.recipe import LoadedRecipe
 from linescan.pipeline.surface.finder import SurfaceFinder
-from linescan.pipeline.surface.log import EVENT_LINES
+from linescan.pipeline.surface_log import EVENT_LINES
 from tests.pipeline.scenes import BACKGROUND, STEEL, Scene, dark_model, noisy, surfaces
 from tests.toy import Run, cut, frame
 

@@ -3,7 +3,7 @@ import pytest
 
 from linescan.core.spec import ThresholdSpec
 from linescan.inference.scorer import Scorer
-from linescan.pipeline.detect.threshold import background, detect, reach
+from linescan.pipeline.detect.threshold import background, detect
 from linescan.pipeline.tiles.preprocess import to_bytes
 from tests.toy import Run, frame, spot_model, strip
 
@@ -15,7 +15,7 @@ def test_the_detector_is_the_papers_equation(seed):
     rng = np.random.default_rng(seed)
     spec = ThresholdSpec(red=rng.uniform(1.05, 1.4), blue=rng.uniform(1.05, 1.4), offset=seed + 1)
     planes = rng.integers(0, 256, (2, 90, 40), np.uint8)
-    margin, d = reach(spec), spec.offset
+    margin, d = spec.reach, spec.offset
 
     def ratio(channel, offset):
         return (np.roll(planes[channel], -offset, 0) / background(planes[channel]))[margin:-margin]
@@ -38,7 +38,7 @@ def test_one_channel_is_compared_with_its_background_at_every_level(width, contr
     with np.errstate(all="ignore"):
         expected = np.fmax(plane / background(plane), background(plane) / plane) > contrast
     hits = detect(plane[None], ("grey",), spec)
-    assert np.array_equal(hits > 0, expected[reach(spec) : -reach(spec)])
+    assert np.array_equal(hits > 0, expected[spec.reach : -spec.reach])
     merged = detect(plane[None], ("grey",), spec, 5)
     assert np.array_equal(merged, hits.reshape(-1, 5, width).max(axis=1))
 

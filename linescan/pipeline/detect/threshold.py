@@ -21,19 +21,11 @@ import cv2
 import numpy as np
 
 from linescan.core.frame import Bytes, Channel
-from linescan.core.spec import ThresholdSpec
+from linescan.core.spec import WINDOW_COLUMNS, WINDOW_LINES, ThresholdSpec
 from linescan.jit import Code, Function, Value, compiled
 from linescan.pipeline.tiles.preprocess import pad
 
-# The background is long and narrow because rail and strip are streaked along their length.
-# The sum of its window must fit in 16 bits.
-WINDOW_LINES, WINDOW_COLUMNS = 31, 7
 LANES = 16
-
-
-def reach(spec: ThresholdSpec) -> int:
-    """How many lines on either side decide a pixel's result."""
-    return max(WINDOW_LINES // 2, spec.offset)
 
 
 def background(plane: Bytes) -> Bytes:
@@ -45,7 +37,7 @@ def background(plane: Bytes) -> Bytes:
 def detect(
     planes: Bytes, channels: Sequence[Channel], spec: ThresholdSpec, merged: int = 1
 ) -> Bytes:
-    """Mark detections with a non-zero byte, in all but the first and last `reach` lines.
+    """Mark detections with a non-zero byte, in all but the first and last `spec.reach` lines.
 
     Each row of the result speaks for `merged` lines.
     """
@@ -53,7 +45,7 @@ def detect(
     if "red" in channels and "blue" in channels:
         red, blue = channels.index("red"), channels.index("blue")
         lights = [(red, spec.red, -spec.offset), (blue, spec.blue, spec.offset)]
-    margin, side, width = reach(spec), WINDOW_COLUMNS // 2, planes.shape[2]
+    margin, side, width = spec.reach, WINDOW_COLUMNS // 2, planes.shape[2]
     # Beyond the window's own border there is room for the last vector to run over.
     padded = pad(planes, (0, 0), (side, -width % LANES + LANES - side))
     lines, pitch = padded.shape[1] - 2 * margin, padded.shape[2]

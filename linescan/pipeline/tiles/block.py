@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Span
 from linescan.core.spec import ModelSpec
-from linescan.pipeline.detect.threshold import reach
 from linescan.pipeline.surface.finder import LineStatus
 from linescan.pipeline.tiles.flat_field import FlatField
 from linescan.pipeline.tiles.preprocess import normalise, pad, shrink
@@ -41,7 +40,7 @@ class Block:
     @property
     def for_threshold(self) -> Bytes:
         left, right = self.spec.margins
-        lines = reach(self.spec.detector)
+        lines = self.spec.detector.reach
         return self._with_context(lines, lines)[:, :, left : self.pixels.shape[2] - right]
 
     def crops(self, patches: NDArray[np.intp]) -> Bytes:
@@ -72,7 +71,7 @@ class Cutter:
         self._spec, self._width, self._flat_field = spec, width, flat_field
         self._cells = Span(0, -(-width // spec.cell))
         self._lag = flat_field.reach if flat_field else 0
-        margins = *spec.margins, reach(spec.detector), spec.verifier.margin if spec.verifier else 0
+        margins = *spec.margins, spec.detector.reach, spec.verifier.margin if spec.verifier else 0
         self.context = max(margins) + self._lag  # In model lines.
         # How many sensor lines away a line may bear on a score.
         self.reach = self.context * spec.scale + spec.cell * spec.patch_cells
