@@ -11,7 +11,7 @@ from linescan.pieces.judge import Judge
 from linescan.pieces.ledger import Ledger
 from linescan.pieces.locator import Locator
 from linescan.pieces.periodic.finder import PeriodicMarks
-from linescan.pieces.placing import placed
+from linescan.pieces.placing import lies_before, placed
 from linescan.pieces.positions import visited_mm
 from linescan.pieces.sightings import Sightings
 from linescan.pieces.storms import StormLimiter
@@ -68,7 +68,11 @@ class Enricher:
     def _shares_piece(self, defect: Defect, earlier: Defect) -> bool:
         """As the pieces stand now. Those of different cameras are matched by name."""
         if earlier.camera == defect.camera:
-            return any(stretch_of(piece, earlier) for piece in self._pieces_under(defect))
+            return any(
+                stretch_of(piece, earlier)
+                or any(lies_before(piece, defect, by) for by in self._pieces_under(earlier))
+                for piece in self._pieces_under(defect)
+            )
         names = {piece.piece for piece in self._pieces_under(earlier)}
         return defect.piece is None or not names.isdisjoint([None, defect.piece])
 

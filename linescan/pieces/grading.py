@@ -11,6 +11,7 @@ from linescan.core.piece import Doubt, Stretch
 from linescan.pieces.counting import counts, is_defect, with_stand_ins
 from linescan.pieces.doubts import doubted, sentence
 from linescan.pieces.periodic.roll_mark import period_text
+from linescan.pieces.placing import lies_before
 from linescan.pieces.rule_tally import RuleTally
 from linescan.pieces.stretches import head_mm, tail_mm
 
@@ -35,11 +36,16 @@ class Grading:
         self._absent = sorted({*views[0].setup.partners} - self._views.keys())
         self._first_sightings: set[str] = set()
         self._later_sightings: dict[str, Defect] = {}
+        self._on_earlier_pieces: set[str] = set()  # First sightings that the line rolled back to.
 
     def add(self, event: Event, stretch: Stretch) -> None:
         view = self._views[event.camera]
         view.add(event, stretch)
         if not isinstance(event, Defect) or not is_defect(event):
+            return
+        if event.same_as and lies_before(view.piece, event):
+            self._later_sightings[event.id] = event
+            self._on_earlier_pieces.add(event.same_as)
             return
         for rule in self._rules:
             rule.add(event, view.piece)
@@ -69,8 +75,8 @@ class Grading:
         return [replace(piece, verdict=verdict, reasons=reasons) for piece in pieces], changed
 
     def _count_later_sightings(self) -> Iterator[Correction]:
-        later = self._later_sightings
-        for defect in with_stand_ins(later.values(), self._first_sightings):
+        later, first = self._later_sightings, self._first_sightings | self._on_earlier_pieces
+        for defect in with_stand_ins(later.values(), first):
             view, before = self._views[defect.camera], later[defect.id]
             defect = before if self._absent else defect  # That camera may have the first.
             view.classes[defect.final_label] += counts(defect)

@@ -65,6 +65,18 @@ def from_head_m(piece: Piece, event: Event) -> tuple[float, float] | None:
     return near, far
 
 
+def lies_before(piece: Piece, event: Event, by: Piece | None = None) -> bool:
+    """Whether rolling back has brought it under the camera, from before the piece's head.
+
+    The piece `by` gives the way forward, since one that has just begun may not show it yet.
+    """
+    along, head = along_piece_mm(piece, event), head_mm(piece.stretches)
+    start, stop = head_mm((by or piece).stretches), tail_mm((by or piece).stretches)
+    if along is None or head is None or start is None or stop is None:
+        return False
+    return all((end - head) * (stop - start) < 0 for end in along)
+
+
 def _began_before(event: Event, piece: Piece) -> bool:
     first = piece.stretches[0]
     return stretch_of(piece, event) is first and event.lines.start < first.lines.start

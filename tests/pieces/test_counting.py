@@ -109,6 +109,22 @@ def test_a_later_sighting_counts_where_the_first_is_on_another_piece():
     assert len(lay_out(events, by_chainage=False).defects) == 1
 
 
+@pytest.mark.parametrize("sense", [1, -1])
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize("back_to", [300, 100])
+def test_rolling_back_over_a_boundary_leaves_a_defect_on_its_own_coil(sense, is_late, back_to):
+    pixels, boundary = strip(1000, 64, spots=spots(350)), notice(piece="b", line=400)
+    line = Line().push(notice(piece="a"), *[boundary] * (not is_late))
+    line.push(frame(pixels[:500], position_mm=(0, sense * 500)))
+    ends = sense * 500, sense * back_to
+    line.push(frame(pixels[back_to:500][::-1], 500, direction=-1, position_mm=ends))
+    line.push(frame(pixels[back_to:], 1000 - back_to, position_mm=(ends[1], sense * 1000)), END)
+    line.push(*[boundary] * is_late)
+    found = [(piece.verdict, piece.counts) for piece in line.of("piece")]
+    assert found == [("hold", {"spot": 1}), ("pass", {})]
+    assert [counts(defect) for defect in line.of("defect")] == [True, False, False]
+
+
 def test_a_partner_that_is_renamed_no_longer_vouches_for_a_piece():
     line = Line(names=BOTH)
     for camera in BOTH:
