@@ -49,4 +49,5 @@ class Example:
 
     @property
     def frame(self) -> Frame:
-        return Frame(self.pixels, self.channels, stream=self.name, line=0, piece=self.name)
+        name = self.name.encode(errors="backslashreplace").decode()  # A file's may not be UTF-8.
+        return Frame(self.pixels, self.channels, stream=name, line=0, piece=name)

@@ -31,4 +31,4 @@ from linescan.store.query import TYPES
 )
 def test_an_option_offers_what_its_owner_knows(command, option, known):
     [found] = (each for each in get_command(app).commands[command].params if option in each.opts)
-    assert set(found.type.choices) == set(known)
+    assert set(get_args(found.type_descriptor.annotation)) == set(known)

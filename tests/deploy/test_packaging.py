@@ -11,7 +11,7 @@ import yaml
 
 from linescan.acquire.transport.keys import make_keys
 from linescan.cli.app import BAD_SETTINGS
-from linescan.settings.cameras import configure
+from linescan.settings.config import configure
 from linescan.settings.file import load_settings
 from tests.deploy.shipped import DEPLOY, passes, read_yaml
 from tests.rig import linescan
