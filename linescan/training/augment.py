@@ -36,6 +36,7 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     blur: Annotated[float, Meta(ge=0, le=8)] = 0  # Standard deviation, in model pixels.
     noise: Share = 0.02  # Of the crop's mean level.
     streaks: Share = 0.02  # Differences of gain between columns.
+    overlay: Share = 0  # Of the crops: those that get the stains and grain of another surface.
 
 
 @dataclass(frozen=True)

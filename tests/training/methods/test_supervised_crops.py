@@ -125,3 +125,17 @@ def test_the_cells_called_defect_hold_it_however_the_crop_is_changed(window):
     assert (states == DEFECT).sum() > 100
     assert centres[states == DEFECT].min() > 165 > centres[states == SOUND].max()
     assert not (batch.subject & (states == SOUND)).any()
+
+
+@pytest.mark.parametrize("overlay", [0, 1])
+def test_an_overlay_brings_another_surfaces_stains_and_leaves_the_labels(overlay):
+    streaked = strip(96, 96).copy()
+    streaked[:, ::2] //= 2
+    examples = [plain(Label("spot", square(40, 40, 16))), Example("b", "b", streaked)]
+    places = places_of(examples, Recipe(blanks=0), SPEC)
+    limits = Augmentation(zoom=1, stretch=1, noise=0, streaks=0, overlay=overlay)
+    crops = Crops(Window(48, 8, 8), SPEC, limits, np.random.default_rng(0), places.sound)
+    batch = crops.batch([place for place in places.draw(20) if place.mark])
+    middle = batch.pixels[:, :, 20:28, 0].mean(axis=1)
+    assert (np.abs(np.diff(middle)).mean() > 10) == bool(overlay)
+    assert batch.subject.any(axis=(1, 2)).all()

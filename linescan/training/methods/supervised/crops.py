@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from linescan.core.frame import Bytes
 from linescan.core.spec import ModelSpec
 from linescan.pipeline.tiles.preprocess import normalise
-from linescan.training.augment import Augmentation, Augmenter
-from linescan.training.methods.supervised.canvas import EITHER, SOUND
+from linescan.training.augment import Augmentation, Augmenter, Floats
+from linescan.training.methods.supervised.canvas import EITHER, SOUND, Canvas
 from linescan.training.methods.supervised.places import Place
 
 OVERHANGING = 0.15  # Of the crops: those that may reach far past their picture, as a last one does.
+DARKEST = 8  # Added to levels before they are divided, since the darkest are mostly noise.
 
 
 class Window(NamedTuple):
@@ -33,8 +34,14 @@ class Batch(NamedTuple):
 
 class Crops:
     def __init__(
-        self, window: Window, spec: ModelSpec, limits: Augmentation, rng: Generator
+        self,
+        window: Window,
+        spec: ModelSpec,
+        limits: Augmentation,
+        rng: Generator,
+        sound: Sequence[Canvas] = (),
     ) -> None:
+        self._sound = sound
         self._window, self._spec, self._limits, self._rng = window, spec, limits, rng
         self._augmenter = Augmenter(limits, len(spec.channels), rng)
 
@@ -46,6 +53,8 @@ class Crops:
         canvas, stride = place.canvas, self._spec.stride
         view = self._augmenter.view(self._centre(place), self._window.side)
         crop = view.of(canvas.pixels).astype(np.float32)
+        if self._sound and self._rng.random() < self._limits.overlay:
+            crop *= self._stains()
         grid = view.cells(self._window.tile, stride)
         truth = grid.codes_of(canvas.truth, EITHER)
         subject = np.zeros(truth.shape[:2], np.bool_)
@@ -59,6 +68,13 @@ class Crops:
         if self._rng.random() < self._limits.transpose:
             return pixels.swapaxes(0, 1), truth.swapaxes(0, 1), subject.T
         return pixels, truth, subject
+
+    def _stains(self) -> Floats:
+        """Gains that lay some sound surface over a crop, so that a defect is seen on many."""
+        canvas = self._sound[int(self._rng.integers(len(self._sound)))]
+        view = self._augmenter.view(self._centre(Place(canvas)), self._window.side)
+        levels = view.of(canvas.pixels).astype(np.float32) + DARKEST
+        return np.asarray((levels / levels.mean(axis=(0, 1))) ** self._rng.uniform(0.3, 1))
 
     def _centre(self, place: Place) -> tuple[float, float]:
         """The place lies anywhere among the cells that the pipeline would use."""

@@ -83,7 +83,7 @@ class Teacher:
         return self._crops(Window(CROP, self.spec.stride, (CROP - PATCH) // 2))
 
     def _crops(self, window: Window) -> Crops:
-        return Crops(window, self.spec, self.recipe.augmentation, self.rng)
+        return Crops(window, self.spec, self.recipe.augmentation, self.rng, self.places.sound)
 
     def _teach(
         self,

@@ -73,6 +73,7 @@ class Places:
         self, canvases: Sequence[Canvas], spec: ModelSpec, recipe: Recipe, rng: Generator
     ) -> None:
         self._canvases, self._spec, self._rng = canvases, spec, rng
+        self.sound = [canvas for canvas in canvases if not canvas.marks]
         self._marks, self._mistakes = _Pool(MARKS, [], True), _Pool(MISTAKES, [], True)
         self._anywhere, self._blanks = _Pool(ANYWHERE), _Pool(recipe.blanks)
         # A picture of many fragments counts for less than as many pictures, and so does a class.

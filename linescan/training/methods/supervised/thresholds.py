@@ -95,7 +95,9 @@ def event_thresholds(
     examples = [example.without(model.spec.clean) for example in kept_back]
     chooses_join = not recipe.join_threshold and any(example.labels for example in examples)
     for join in JOIN_THRESHOLDS if chooses_join else [join]:  # noqa: B020
-        results = candidates(model.with_spec(threshold=join, join_threshold=join), examples)
+        # On the CPU, so that the thresholds suit the verifier's 8 bits.
+        joined = model.with_spec(threshold=join, join_threshold=join)
+        results = candidates(joined, examples, EngineOptions("cpu"))
         threshold = _threshold(results, recipe, join)
         if tally(results, threshold).area_ratio <= MOST_AREA:
             break
