@@ -112,6 +112,13 @@ class Run:
         return dict(sum(counts[1:], +counts[0])) if counts else {}
 
 
+def with_coarse(model, *, shrink=4, tile=8, stride=2):
+    """Adds a coarse screen that flags bright cells, as `spot_model` does."""
+    spec = model.spec
+    coarse = spot_model(spec.channels, tile=tile, stride=stride, scale=spec.scale * shrink)
+    return model.with_coarse(coarse.with_spec(classes=spec.classes))
+
+
 def with_verifier(model, *, cells=4, margin_cells=2, screen_threshold=0.3, bias=0.0, **more):
     """Adds a verifier that flags uneven cells. Every pixel of a crop bears on each score."""
     spec, rng = model.spec, np.random.default_rng(0)

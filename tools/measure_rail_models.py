@@ -1,13 +1,14 @@
 """Measure `rail` and `rail-grey` for their cards.
 
 python tools/measure_rail_models.py rail --km 1       # simulated rail that training never saw
+python tools/measure_rail_models.py flaws             # rougher and otherwise lit, by kind and size
 python tools/measure_rail_models.py grey DATA/rsdds   # cross-validates the recipe
 python tools/measure_rail_models.py speed             # beside the rail paper's network
 """
 
 import json
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,8 @@ import cv2
 import numpy as np
 import typer
 
-from linescan.acquire.simulator import MM_PER_PIXEL, Look, simulate_rail
+from linescan.acquire.simulator import MM_PER_PIXEL, Look, Strip, simulate_rail
+from linescan.core.geometry import Box
 from linescan.core.spec import ModelSpec
 from linescan.inference.graph.layers import Convolution
 from linescan.inference.graph.read_chain import read_chain
@@ -35,6 +37,7 @@ from linescan.training.scoring import Tally, match, tally
 
 UNSEEN = 20_000_000  # The first seed. Training counts up from 0.
 LINES, WIDTH = 2048, 320
+RADII = (2, 5, 10, 20, 40, 70)  # Each row of bowls starts at one.
 RSDDS_TYPES = {160: "Type I", 55: "Type II"}  # By width.
 
 app = typer.Typer(add_completion=False, help=__doc__)
@@ -47,6 +50,27 @@ def rail(model: str = "rail", km: float = 1, strips: int = 600, seed: int = UNSE
         show("patches", patch_errors(scorer, range(seed, seed + strips)))
         count = round(km * 1e6 / MM_PER_PIXEL / LINES)
         show("events", events(scorer, range(seed + strips, seed + strips + count)))
+
+
+@app.command()
+def flaws(model: str = "rail", strips: int = 600, seed: int = UNSEEN, harsh: bool = True) -> None:
+    """Each strip has 6 flaws and 4 large confusers, beside the usual cavities and confusers."""
+    results, rows = [], defaultdict[str, list[list[float]]](list)
+    with Scorer(load_model(model)) as scorer:
+        for own in progress(range(seed, seed + strips), "Inspecting"):
+            strip = flawed_strip(own, harsh=harsh)
+            example = simulated.example_of(strip, own)
+            found = defects_in(example.frame, scorer)
+            results.append(match(example, found))
+            for kind, box in [*strip.flaws, *(("cavity", box) for box in strip.cavities)]:
+                over = [event.box.area for event in found if event.box.overlaps(box)]
+                rows[row_of(kind, box)].append([len(over), max(over, default=0) / box.area])
+    show("all", figures(tally(results)))
+    for title, row in sorted(rows.items()):
+        told, sizes = np.transpose(row)
+        low, median, high = np.quantile(sizes[told > 0] if told.any() else 0, [0.05, 0.5, 0.95])
+        shares = {"found": np.mean(told > 0), "as_one_event": np.mean(told == 1)}
+        show(title, {"count": len(row), **shares, "area_5%": low, "area": median, "area_95%": high})
 
 
 @app.command()
@@ -67,6 +91,27 @@ def speed(rounds: int = 30) -> None:
         with Scorer(load_model(name)) as ours, Scorer(reference) as theirs:
             rates = np.max([(rate(ours), rate(theirs)) for _ in range(rounds)], axis=0)
         show(name, {"mpx_per_s": rates[0], "paper": rates[1], "time": rates[1] / rates[0]})
+
+
+def flawed_strip(seed: int, *, harsh: bool) -> Strip:
+    look = harsh_look(np.random.default_rng(seed)) if harsh else None
+    return simulate_rail(seed, LINES, WIDTH, flaws=6, large_confusers=4, look=look)
+
+
+def harsh_look(rng: np.random.Generator) -> Look:
+    """Its roughness, and its lamps' height and balance, lie outside all that training drew."""
+    return replace(
+        Look.random(rng),
+        roughness=simulated.ROUGHEST * rng.uniform(1, 1.25),
+        elevation=rng.choice([rng.uniform(8, 12), rng.uniform(42, 55)]),
+        balance=np.exp(rng.choice([-1, 1]) * rng.uniform(0.35, 0.5)),
+    )
+
+
+def row_of(kind: str, box: Box) -> str:
+    radius = max(span.length for span in box) / 2
+    least = max((each for each in RADII if each <= radius), default=RADII[0])
+    return f"bowl from radius {least:2}" if kind == "bowl" else kind
 
 
 def events(scorer: Scorer, seeds: range, look: Look | None = None) -> dict[str, float]:

@@ -89,8 +89,8 @@ def train(
     if data:
         clean = [*chosen.ignore, *(clean_class or ()), *(earlier.spec.clean[:1] if earlier else ())]
         examples += read_dataset(data, bits, clean, assume_clean or chosen.method == "clean-only")
-    if chosen.simulate:
-        examples += simulated_examples(chosen.simulate.count, chosen.simulate.seed)
+    if simulate := chosen.simulate:
+        examples += simulated_examples(simulate.count, simulate.seed, simulate.flawed)
     examples = plan.renamed(examples, chosen.rename)
     log.info("Read %s", plan.describe(examples))
     if trainer is None:

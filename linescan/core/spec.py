@@ -11,6 +11,8 @@ Normalisation = Literal["none", "log"]
 Ratio = Annotated[float, Meta(gt=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
+LARGEST_SCALE = 64
+
 # The threshold detector's background is long and narrow, because rail and strip are streaked along
 # their length. The sum of this window must fit in 16 bits.
 WINDOW_LINES, WINDOW_COLUMNS = 31, 7
@@ -43,6 +45,14 @@ class VerifierSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         return (self.crop - self.patch) // 2
 
 
+class CoarseSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The tiles of a second screen, which sees the surface shrunk and so sees more of it."""
+
+    shrink: Annotated[int, Meta(ge=2)]  # Model pixels to a coarse pixel.
+    tile: Annotated[int, Meta(ge=1, le=512)]  # Coarse pixels.
+    stride: Annotated[int, Meta(ge=1)]
+
+
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1)]
     classes: Annotated[tuple[str, ...], Meta(min_length=2, max_length=256)]  # In logit order.
@@ -50,7 +60,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     channels: Annotated[tuple[Channel, ...], Meta(min_length=1, max_length=3)]
     tile: Annotated[int, Meta(ge=1, le=512)]  # Model pixels.
     stride: Annotated[int, Meta(ge=1)]  # Model pixels between neighbouring tiles.
-    scale: Annotated[int, Meta(ge=1, le=64)] = 1  # Sensor pixels to a model pixel.
+    scale: Annotated[int, Meta(ge=1, le=LARGEST_SCALE)] = 1  # Sensor pixels to a model pixel.
     normalisation: Normalisation = "none"
     threshold: Probability = 0.5  # A defect needs one tile that scores this much,
     join_threshold: Probability | None = None  # and extends over neighbours that score this much.
@@ -58,6 +68,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     # Classes that raise events, yet are not counted as defects. Unset, it is not encoded.
     nuisance: tuple[str, ...] | UnsetType = UNSET
     verifier: VerifierSpec | UnsetType = UNSET
+    coarse: CoarseSpec | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if not self.nuisance:
@@ -78,6 +89,25 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
                 raise ValueError("the verifier's patch, and its margin, must be whole cells")
             if not min(self.margins):
                 raise ValueError("a verifier needs tiles that reach past their cells")
+        if self.coarse:
+            if not self.clean:
+                raise ValueError("a coarse screen needs a clean class")
+            if self.coarse.shrink * self.coarse.stride % self.stride or self.coarse_cells < 2:
+                raise ValueError("a coarse cell must be two or more whole cells wide")
+            if self.coarse_alone().scale > LARGEST_SCALE:
+                raise ValueError(f"a coarse screen's scale must be at most {LARGEST_SCALE}")
+
+    def coarse_alone(self) -> ModelSpec:
+        """The spec of a model that has the coarse screen for its only network."""
+        assert self.coarse
+        return msgspec.structs.replace(
+            self,
+            tile=self.coarse.tile,
+            stride=self.coarse.stride,
+            scale=self.scale * self.coarse.shrink,
+            verifier=UNSET,
+            coarse=UNSET,
+        )
 
     @property
     def extent_threshold(self) -> float:
@@ -96,6 +126,11 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     def patch_cells(self) -> int:
         """The side, in cells, of the squares that must be scored together."""
         return self.verifier.patch // self.stride if self.verifier else 1
+
+    @property
+    def coarse_cells(self) -> int:
+        """The side of a coarse cell, in cells."""
+        return self.coarse.shrink * self.coarse.stride // self.stride if self.coarse else 1
 
     @property
     def margins(self) -> tuple[int, int]:

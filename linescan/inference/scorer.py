@@ -24,10 +24,13 @@ class Scorer:
         self._engine = open_engine(form, options)
         self.backend, self.engine_name = self._engine.backend, self._engine.name
         self._verifier: Engine | None = None
+        self.coarse: Scorer | None = None
         try:
             self.probe_error = self._prove(TOLERANCE[options.precision])
             if model.verifier:
                 self._open_verifier(model.verifier, options)
+            if model.coarse:
+                self._open_coarse(options, dense=dense)
         except BackendError:
             self.close()
             raise
@@ -45,6 +48,8 @@ class Scorer:
         self._engine.close()
         if self._verifier:
             self._verifier.close()
+        if self.coarse:
+            self.coarse.close()
 
     def __enter__(self) -> Self:
         return self
@@ -70,6 +75,12 @@ class Scorer:
             self._within(probe.int8_tolerance, float(errors.mean()), "its verifier's 8-bit scores")
         else:
             self._within(TOLERANCE[options.precision], float(errors.max()), "its verifier's scores")
+
+    def _open_coarse(self, options: EngineOptions, *, dense: bool) -> None:
+        try:
+            self.coarse = Scorer(self.model.coarse_alone(), options, dense=dense)
+        except BackendError as error:
+            raise BackendError(f"the coarse screen of {self.model.id}: {error}") from error
 
     def _within(self, tolerance: float, error: float, what: str) -> float:
         if not error <= tolerance:  # Also true of NaN.

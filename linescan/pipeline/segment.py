@@ -78,7 +78,9 @@ class Segment:
         start = self._next_line - self._tiler.lines  # Moved on by each standstill.
         if line <= self._first_line:
             return line
-        rows = math.lcm(2, self._spec.patch_cells)  # They go in pairs, and in patches.
+        rows = math.lcm(
+            2 * self._spec.coarse_cells, self._spec.patch_cells
+        )  # In pairs, and patches.
         return line + (start - line) % math.lcm(rows * self._spec.cell, BAND_LINES)
 
     def continues_with(self, lines: Lines) -> bool:

@@ -36,6 +36,7 @@ class Method(Protocol):
 class Simulation(Struct, frozen=True, forbid_unknown_fields=True):
     count: Annotated[int, Meta(ge=1)] = 3000
     seed: Annotated[int, Meta(ge=0)] = 0
+    flawed: Annotated[int, Meta(ge=0)] = 0  # More strips, with bowls, squats and the like.
 
 
 class Plan(Struct, frozen=True, forbid_unknown_fields=True):

@@ -45,7 +45,8 @@ def test_a_small_strip_holds_what_fits(lines, width):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"seed": -1}, {"lines": 0}, {"width": 15}, {"cavities": -1}, {"confusers": -1}]
+    "bad",
+    [{"seed": -1}, {"lines": 0}, {"width": 15}, {"cavities": -1}, {"confusers": -1}, {"flaws": -1}],
 )
 def test_impossible_arguments_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
@@ -83,6 +84,30 @@ def test_bumps_show_the_opposite_and_stay_out_of_the_mask():
     assert len({kind for kind, _ in strip.confusers}) == 8
     assert all(red_lead(crop(added, box)) < 0 for kind, box in strip.confusers if kind == "bump")
     assert not strip.mask.any()
+
+
+def test_flaws_of_every_kind_and_size_are_boxed_and_alone():
+    strip = simulate_rail(0, 12_000, 256, cavities=20, confusers=0, flaws=40, large_confusers=12)
+    kinds, boxes = zip(*strip.flaws, strict=True)
+    assert (len(boxes), set(kinds)) == (40, {"bowl", "groove", "squat", "head_checks"})
+    assert {kind for kind, _ in strip.confusers} == {"dome", "ridge", "large_stain"}
+    assert sum(crop(strip.mask, box).sum() for box in [*boxes, *strip.cavities]) == strip.mask.sum()
+    bowls = [max(span.length for span in box) for kind, box in strip.flaws if kind == "bowl"]
+    assert min(bowls) < 20 < 170 < max(bowls)
+    assert max(box.columns.length for box in boxes) == 256
+    others = [*strip.cavities, *(box for _, box in strip.confusers)]
+    for box in boxes:
+        assert not any(map(Box(*(span.widened(20) for span in box)).overlaps, others))
+
+
+def test_bowls_and_grooves_show_red_and_then_blue_and_their_confusers_the_opposite():
+    options = {"lines": 6000, "width": 256, "cavities": 0, "confusers": 0, "look": QUIET}
+    strip = simulate_rail(1, flaws=14, large_confusers=10, **options)
+    added = redness(strip, simulate_rail(1, **options))
+    signs = {"bowl": 1, "groove": 1, "squat": 1, "dome": -1, "ridge": -1}
+    for kind, box in strip.flaws + strip.confusers:
+        if kind in signs:
+            assert signs[kind] * red_lead(crop(added, box)) > 0
 
 
 def test_cavities_reach_both_sides():

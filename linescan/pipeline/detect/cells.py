@@ -13,6 +13,7 @@ from linescan.core.frame import Bytes, Scores
 from linescan.core.geometry import Span
 from linescan.core.spec import ModelSpec
 from linescan.inference.scorer import Scorer
+from linescan.pipeline.detect.coarse import with_coarse
 from linescan.pipeline.detect.threshold import detect
 from linescan.pipeline.detect.verification import verify
 from linescan.pipeline.tiles.block import Block, Columns
@@ -96,16 +97,25 @@ def judge(block: Block, scorer: Scorer) -> Judged:
 
 def _votes(block: Block, scorer: Scorer) -> tuple[Scores, Counter[Stage]]:
     spec = block.spec
-    probabilities = scorer.score(block.for_network, block.rows.start)
-    if block.cells.length < block.surface.shape[1]:
-        beside = block.cells.start, block.surface.shape[1] - block.cells.stop
-        probabilities = np.pad(probabilities, [(0, 0), (0, 0), beside])
-    area = Counter[Stage]()
+    probabilities, area = _screened(block, scorer), Counter[Stage]()
     area["screened"] = int(np.count_nonzero(block.surface)) * spec.cell**2
     if spec.verifier:
         probabilities, verified = verify(block, scorer, probabilities)
         area["verified"] = int(np.count_nonzero(verified)) * spec.cell**2
-    return probabilities[[spec.classes.index(name) for name in spec.defect_classes]], area
+    defects = [spec.classes.index(name) for name in spec.defect_classes]
+    votes = probabilities[defects]
+    if block.coarse and scorer.coarse:
+        votes = with_coarse(votes, block, _screened(block.coarse, scorer.coarse), defects)
+    return votes, area
+
+
+def _screened(block: Block, scorer: Scorer) -> Scores:
+    """A screen's [classes, rows, cells], across the whole width."""
+    probabilities = scorer.score(block.for_network, block.rows.start)
+    if block.cells.length < block.surface.shape[1]:
+        beside = block.cells.start, block.surface.shape[1] - block.cells.stop
+        return np.pad(probabilities, [(0, 0), (0, 0), beside])
+    return probabilities
 
 
 def _cells(block: Block, votes: Scores, score: Scores, threshold: Mask, allowed: Mask) -> Cells:

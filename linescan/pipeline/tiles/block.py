@@ -4,7 +4,7 @@ Where a tile reaches past the segment, the edge is repeated. Past the surface's 
 level of the steel there, and never the background.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ class Block:
     cells: Span  # The cells that `pixels` covers. There may be none.
     pixels: Bytes  # At the model's scale, with `context` lines above and below.
     context: int
+    coarse: Block | None = None  # The coarse screen's rows that bear on these.
 
     @property
     def for_network(self) -> Bytes:
@@ -75,15 +76,56 @@ class Cutter:
         self.context = max(margins) + self._lag  # In model lines.
         # How many sensor lines away a line may bear on a score.
         self.reach = self.context * spec.scale + spec.cell * spec.patch_cells
+        self._coarse = None
+        if spec.coarse:
+            self._coarse = Cutter(spec.coarse_alone(), width, flat_field and flat_field.coarse)
+            beside = spec.coarse_cells // 2 + spec.patch_cells
+            self.reach = max(self.reach, self._coarse.reach + beside * spec.cell)
+
+    def rows_within(self, lines: int) -> int:
+        """How many rows need no more than the segment's first lines."""
+        spec = self._spec
+        rows = (lines // spec.scale - self.context) // spec.stride
+        if self._coarse:
+            side = spec.coarse_cells
+            return min(rows, self._coarse.rows_within(lines) * side - side // 2)
+        return rows
 
     def lines_for(self, rows: Span) -> Span:
         """The sensor lines that the rows need, where the segment has them."""
-        cell = self._spec.cell
-        return Span(rows.start * cell, rows.stop * cell).widened(self.context * self._spec.scale)
+        own = self._own_lines(rows)
+        if not self._coarse:
+            return own
+        start, stop = self._coarse.lines_for(self._coarse_rows(rows))
+        return Span(min(start, own.start), max(stop, own.stop))
 
     def cut(self, rows: Span, sensor: Bytes, status: LineStatus) -> Block:
         """Take those lines as [channels, lines, width], and what they show."""
-        spec, first = self._spec, max(0, self.lines_for(rows).start)
+        if not self._coarse:
+            return self._cut(rows, sensor, status)
+        first = max(0, self.lines_for(rows).start)
+
+        def part(lines: Span) -> tuple[Bytes, LineStatus]:
+            held = slice(max(0, lines.start) - first, lines.stop - first)
+            return sensor[:, held], status.part(held)
+
+        begun = -(-(first + sensor.shape[1]) // (self._spec.cell * self._spec.coarse_cells))
+        coarse_rows = self._coarse_rows(rows).clipped(0, begun)
+        coarse = self._coarse.cut(coarse_rows, *part(self._coarse.lines_for(coarse_rows)))
+        return replace(self._cut(rows, *part(self._own_lines(rows))), coarse=coarse)
+
+    def _own_lines(self, rows: Span) -> Span:
+        cell = self._spec.cell
+        return Span(rows.start * cell, rows.stop * cell).widened(self.context * self._spec.scale)
+
+    def _coarse_rows(self, rows: Span) -> Span:
+        """Each row takes its coarse score from the two coarse rows whose centres are nearest."""
+        side = self._spec.coarse_cells
+        start, stop = rows.widened(side // 2)
+        return Span(max(0, start // side), -(-stop // side))
+
+    def _cut(self, rows: Span, sensor: Bytes, status: LineStatus) -> Block:
+        spec, first = self._spec, max(0, self._own_lines(rows).start)
         lines = Span(rows.start * spec.cell, min(rows.stop * spec.cell, first + sensor.shape[1]))
         own = status.part(slice(lines.start - first, lines.stop - first))
         columns, backgrounds = self._columns_by_row(own), status.backgrounds

@@ -33,6 +33,9 @@ class FlatField:
     """For blocks that the tiler has padded on both sides to whole tiles."""
 
     def __init__(self, calibration: Calibration, spec: ModelSpec, direction: Direction) -> None:
+        self.coarse = (
+            FlatField(calibration, spec.coarse_alone(), direction) if spec.coarse else None
+        )
         sensed = _as_sensed(spec.channels, direction)
         responses = [calibration.channels[channel] for channel in sensed]
         level = float(np.mean([typical_span(response) for response in responses]))

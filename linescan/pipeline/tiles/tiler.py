@@ -70,7 +70,7 @@ class Tiler:
         spec = self._spec
         self._due = self.lines + self._batch_lines
         self.finder.advance(self._buffer[:, : self.lines - self._first], self._first, final=final)
-        complete = (self.finder.decided // spec.scale - self._cutter.context) // spec.stride
+        complete = self._cutter.rows_within(self.finder.decided)
         # A patch is verified or cleared as a whole, so it must lie in one block.
         stop = -(-self.lines // spec.cell) if final else complete - complete % spec.patch_cells
         if (rows := stop - self._next_row) > 0:

@@ -1,5 +1,6 @@
 """A picture as the pipeline shows it to the networks, with what is known of each pixel."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ UNNAMED = 255  # In place of a class's number.
 
 CORE = 0.7  # Of a box's sides: the ellipse that is taken to be all defect.
 SLACK = 3  # Model pixels by which a defect may pass its label.
+COARSE_MARGINS = 1, 0  # A coarse screen's rim and widening: each of its pixels is much surface.
 BLANK_SIDE = 128
 
 
@@ -44,7 +46,10 @@ class Canvas:
         return self.truth[:, :, 0]
 
 
-def canvas_of(example: Example, spec: ModelSpec) -> Canvas:
+def canvas_of(
+    example: Example, spec: ModelSpec, optional: Collection[Label] = (), *, is_coarse: bool = False
+) -> Canvas:
+    """Defects that are `optional` may be flagged or not: another screen answers for them."""
     size = [-(-extent // spec.scale) for extent in example.pixels.shape[:2]]
     block = _block_of(example, spec)
     left = block.cells.start * spec.stride
@@ -52,17 +57,20 @@ def canvas_of(example: Example, spec: ModelSpec) -> Canvas:
     planes = pad(held, (0, 0), (left, size[1] - left - held.shape[2]))
 
     truth = np.empty((*size, 2), np.uint8)
-    marks = [Mark(label.name, _shrunk(label.box, spec.scale)) for label in example.labels]
+    labels = [(Mark(x.name, _shrunk(x.box, spec.scale)), x) for x in example.labels]
+    marks = [mark for mark, label in labels if label not in optional]
     if name := example.picture_class:
         is_sound = name in spec.clean
         state = SOUND if is_sound else EITHER if spec.clean else DEFECT
         truth[:] = state, _number(name, spec)
     else:
         truth[:] = SOUND, 0
-    _paint_labels(truth, list(zip(marks, example.labels, strict=True)), spec)
+    # A thin outline is widened, or it would pass between the centres of the cells.
+    margins = COARSE_MARGINS if is_coarse else (spec.stride // 2 + SLACK, spec.stride // 4)
+    _paint_labels(truth, labels, spec, optional, margins)
     unscored = ~block.surface.repeat(spec.stride, 0).repeat(spec.stride, 1)
     truth[unscored[: size[0], : size[1]]] = EITHER, UNNAMED
-    if name and not marks:
+    if name and not labels:
         marks = [Mark(name, Box(Span(0, size[0]), Span(0, size[1])))]
     return Canvas(np.ascontiguousarray(planes.transpose(1, 2, 0)), truth, tuple(marks))
 
@@ -86,8 +94,15 @@ def _block_of(example: Example, spec: ModelSpec) -> Block:
         raise InputError(f"{example.name}: {error}") from error
 
 
-def _paint_labels(truth: Bytes, labels: list[tuple[Mark, Label]], spec: ModelSpec) -> None:
+def _paint_labels(
+    truth: Bytes,
+    labels: list[tuple[Mark, Label]],
+    spec: ModelSpec,
+    optional: Collection[Label],
+    margins: tuple[int, int],
+) -> None:
     """Defects are painted over clean classes, and small ones over large ones."""
+    rim, widening = margins
     labels.sort(key=lambda pair: -pair[1].box.area)
     defects = [(box, label) for (name, box), label in labels if name not in spec.clean]
     for (name, box), label in labels:
@@ -95,11 +110,11 @@ def _paint_labels(truth: Bytes, labels: list[tuple[Mark, Label]], spec: ModelSpe
             _paint(truth, box, _core(label, box), 0, (SOUND, _number(name, spec)))
     for box, label in defects:
         value = EITHER if spec.clean else DEFECT, _number(label.name, spec)
-        _paint(truth, box, _outline(label, box), spec.stride // 2 + SLACK, value)
+        _paint(truth, box, _outline(label, box), rim, value)
     for box, label in defects:
-        # A thin outline is widened, or it would pass between the centres of the cells.
-        margin = 0 if label.mask is None else spec.stride // 4
-        _paint(truth, box, _core(label, box), margin, (DEFECT, _number(label.name, spec)))
+        if label not in optional:
+            margin = 0 if label.mask is None else widening
+            _paint(truth, box, _core(label, box), margin, (DEFECT, _number(label.name, spec)))
 
 
 def _number(name: str, spec: ModelSpec) -> int:

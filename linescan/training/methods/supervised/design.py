@@ -106,13 +106,13 @@ def _scale_and_layers(examples: Sequence[Example], recipe: Recipe) -> tuple[int,
         scale = recipe.scale or int(np.clip(round(side / CLOSE_UP_SIDE), 1, LARGEST_SCALE))
         return scale, recipe.layers or BROAD
     size = float(np.sqrt(np.median([label.box.area for label in labels])))
-    thin = np.quantile([_thickness(label) for label in labels], 0.1)
+    thin = np.quantile([thickness(label) for label in labels], 0.1)
     limit = min(size / USUAL_SIZE, thin / THINNEST, side / SMALLEST_PICTURE)
     scale = recipe.scale or int(np.clip(round(limit), 1, LARGEST_SCALE))
     return scale, recipe.layers or (FINE if size / scale < FINE_BELOW else BROAD)
 
 
-def _thickness(label: Label) -> float:
+def thickness(label: Label) -> float:
     """A box's shorter side; less for an outline, such as a slanting crack, that fills little."""
     area = label.box.area if label.mask is None else int(label.mask.sum())
     return area / max(span.length for span in label.box)

@@ -12,7 +12,7 @@ from linescan.inference.model import Model
 from linescan.training.example import Example
 from linescan.training.export import export
 from linescan.training.fit_detector import fit_detector
-from linescan.training.methods.supervised import thresholds
+from linescan.training.methods.supervised import coarse, thresholds
 from linescan.training.methods.supervised.backbone import DEFAULT_BACKBONE, VerifierNetwork
 from linescan.training.methods.supervised.canvas import canvas_of
 from linescan.training.methods.supervised.design import design, with_close_ups_told_apart
@@ -26,6 +26,7 @@ from linescan.training.quantise import graph_of, quantised
 # Steps for each picture; the fewest; and the most.
 SCREEN_STEPS = 8, 2000, 6000
 VERIFIER_STEPS = 5, 1000, 5000
+COARSE_STEPS = 4, 1000, 4000
 FURTHER_STEPS = 4, 300, 2000  # For each network of a model that training starts from.
 RARITY = 4.0  # The log odds against a defect, before the screen has learned anything.
 
@@ -44,11 +45,16 @@ def train(examples: Sequence[Example], recipe: Recipe, start: Model | None = Non
             "No picture is clean, so the model can name a defect but cannot tell whether there is "
             "one: it will flag all that it sees. Add a folder `clean` to inspect with it"
         )
+    coarse_design = coarse.design(examples, spec, recipe, start)
     torch.manual_seed(recipe.seed)
     rng = np.random.default_rng(recipe.seed)
     verifier = _verifier_network(spec, recipe, start)  # Now, since its download may fail.
     taught, kept_back = thresholds.keep_back(examples, spec, recipe)
-    canvases = [canvas_of(example, spec) for example in taught]
+    # A verifier can tell large defects by their texture, so its screen must pass them too.
+    left = (
+        coarse.too_large(taught, spec, coarse_design.spec) if coarse_design and not verifier else ()
+    )
+    canvases = [canvas_of(example, spec, left) for example in taught]
     teacher = Teacher(Places(canvases, spec, recipe, rng), spec, recipe, rng)
 
     def steps(usual: tuple[int, int, int]) -> int:
@@ -76,6 +82,16 @@ def train(examples: Sequence[Example], recipe: Recipe, start: Model | None = Non
             patch=PATCH, crop=CROP, screen_threshold=least, screen_weight=recipe.screen_weight
         )
         model = model.with_verifier(graph, where)
+    if coarse_design:
+        goes_on = bool(start and start.coarse)
+        network = (
+            network_from(start.coarse_alone(), spec.classes)
+            if start and goes_on
+            else _fresh_screen(*coarse_design)
+        )
+        count = recipe.coarse_steps or steps(COARSE_STEPS)
+        coarse.teach(network, taught, coarse_design.spec, recipe, count, goes_on=goes_on)
+        model = coarse.added_to(model, network, coarse_design.spec, kept_back)
     threshold, join = thresholds.event_thresholds(model, kept_back, recipe, start)
     defective = [example.without(spec.clean) for example in examples]
     detector = start.spec.detector if start and not kept_back else fit_detector(defective, spec)

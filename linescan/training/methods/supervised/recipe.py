@@ -50,6 +50,12 @@ class Recipe(
     batch: Batch = 16
     learning_rate: Rate = 0.01
 
+    # The coarse screen.
+    coarse: bool | None = None
+    coarse_shrink: Annotated[int, Meta(ge=2, le=64)] | None = None
+    coarse_layers: Annotated[Layers, Meta(min_length=1)] | None = None
+    coarse_steps: Steps | None = None
+
     # The verifier.
     backbone: Annotated[str, Meta(min_length=1)] | None = None
     verifier_steps: Steps | None = None
