@@ -35,12 +35,20 @@ class Part:
     mm: tuple[float, float]
     kind: str = "inspected"  # Or idle, lost, or partly lost.
     defect: int | None = None
+    seen_before_at: tuple[float, float] | None = None  # The defect's millimetres, if it was.
     precedes_restart: bool = False
     follows_restart: bool = False
 
 
+def was_rolled_back_to(part, parts):
+    head = parts[0].mm[0]
+    way = max((each.mm[1] - head for each in parts), key=abs)
+    return part.seen_before_at and all((end - head) * way < 0 for end in part.seen_before_at)
+
+
 def verdict_of(parts, rejected):
-    defects = {part.defect for part in parts} - {None} - rejected
+    defects = {part.defect for part in parts if not was_rolled_back_to(part, parts)}
+    defects -= {None, *rejected}
     kinds = {part.kind for part in parts} - {"idle"}
     is_broken = any(part.precedes_restart or part.follows_restart for part in parts)
     verdict = "hold" if defects else "unknown" if is_broken or kinds != {"inspected"} else "pass"
@@ -97,8 +105,11 @@ class Histories(RuleBasedStateMachine):
     @precondition(lambda self: self.defects < MOST_DEFECTS)
     @rule(rolls_back=st.booleans())
     def pass_a_defect(self, rolls_back):
-        for speed in (1, -1, 1) if rolls_back else (1,):
+        place = self.mm + 20, self.mm + 28
+        self.send(1, self.defects)
+        for speed in (-1, 1) if rolls_back else ():
             self.send(speed, self.defects)
+            self.parts[-1].seen_before_at = place
         self.defects += 1
 
     @precondition(lambda self: self.open is not None)
@@ -216,10 +227,12 @@ class Histories(RuleBasedStateMachine):
         assert not events
 
     def check(self, piece, parts):
-        assert (piece.verdict, sum(piece.counts.values())) == verdict_of(parts, self.rejected)
+        is_one_stream = len({part.stream for part in parts}) == 1
+        if is_one_stream or not parts[0].seen_before_at:  # The model knows one encoder's way.
+            assert (piece.verdict, sum(piece.counts.values())) == verdict_of(parts, self.rejected)
         assert sum(piece.line_counts.values()) == sum(p.lines[1] - p.lines[0] for p in parts)
         assert piece.line_counts.get("idle", 0) == HEIGHT * sum(p.kind == "idle" for p in parts)
-        if len({part.stream for part in parts}) > 1:
+        if not is_one_stream:
             return
         head, lines = parts[0].mm[0], range(parts[0].lines[0], parts[-1].lines[1])
         length = max(abs(part.mm[1] - head) for part in parts)
