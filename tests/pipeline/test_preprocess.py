@@ -1,9 +1,10 @@
 from itertools import permutations
 
+import cv2
 import numpy as np
 import pytest
 
-from linescan.pipeline.tiles.preprocess import normalise, planes_of
+from linescan.pipeline.tiles.preprocess import normalise, planes_of, shrink
 from tests.toy import frame
 
 
@@ -25,3 +26,19 @@ def test_the_log_curve_reaches_every_pixel_and_leaves_the_input_alone(shape):
     pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)[:, :, ::-1]
     result = normalise(pixels, "log")
     assert np.array_equal(result, np.round(255 * np.log1p(pixels / 8) / np.log1p(255 / 8)))
+
+
+@pytest.mark.parametrize("scale", [3, 4, 6, 7, 14, 16])
+def test_shrinking_gives_the_bytes_of_opencv(scale):
+    rng = np.random.default_rng(scale)
+    for lines, width, least in [
+        (1, 32, 0),
+        (50, 33, 250),
+        (97, 500, 0),
+        (12 * scale, 48 * scale, 0),
+    ]:
+        planes = rng.integers(least, 256, (2, lines + 3, width + 5), np.uint8)[:, 3:, 2:-3]
+        whole = np.pad(planes, [(0, 0), (0, -lines % scale), (0, -width % scale)], "edge")
+        size = [extent // scale for extent in whole.shape[:0:-1]]
+        expected = [cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in whole]
+        assert np.array_equal(shrink(planes, scale), expected)

@@ -79,7 +79,7 @@ class Cutter:
         self._coarse = None
         if spec.coarse:
             self._coarse = Cutter(spec.coarse_alone(), width, flat_field and flat_field.coarse)
-            beside = spec.coarse_cells // 2 + spec.patch_cells
+            beside = spec.coarse_cells // 2 + spec.patch_cells - 1
             self.reach = max(self.reach, self._coarse.reach + beside * spec.cell)
 
     def rows_within(self, lines: int) -> int:

@@ -4,8 +4,10 @@ Everything here depends on the pixels of one line, or of one model pixel, alone.
 is the same wherever a block was cut, and a scratch that runs the whole length stays visible.
 """
 
+import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
+from operator import add
 from typing import Any, cast
 
 import cv2
@@ -21,6 +23,9 @@ _LOG_KNEE = 8  # Below this level the curve is nearly straight, so dark noise is
 _LOG = np.round(255 * np.log1p(np.arange(256) / _LOG_KNEE) / np.log1p(255 / _LOG_KNEE))
 _LOG_TABLE = _LOG.astype(np.uint8)
 _LOG_OF_PAIRS = _LOG_TABLE[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)]
+# OpenCV is as fast at a scale of 2, and the sums of a scale over 16 would not fit in 16 bits.
+_COMPILED_SCALES = range(3, 17)
+_COLUMNS_AT_ONCE, _MEANS_AT_ONCE = 32, 8
 _TEXTURE_LEVELS = 24
 _COLOURS: tuple[Channel, ...] = ("red", "green", "blue")
 
@@ -43,11 +48,41 @@ def shrink(planes: Bytes, scale: int) -> Bytes:
     if scale == 1:
         return planes
     channels, lines, width = planes.shape
+    shape = channels, -(-lines // scale), -(-width // scale)
+    small = np.empty(math.prod(shape) + _MEANS_AT_ONCE, np.uint8)[:-_MEANS_AT_ONCE].reshape(shape)
+    if scale in _COMPILED_SCALES and width >= _COLUMNS_AT_ONCE and planes.strides[2] == 1:
+        sums = np.zeros(width + (_MEANS_AT_ONCE + 1) * scale, np.uint16)
+        for plane, target in zip(planes, small, strict=True):
+            addresses = (array.ctypes.data for array in (plane, sums, target))
+            _average_squares(scale)(*addresses, plane.strides[0], lines, width, *target.shape)
+        return small
     whole = pad(planes, (0, -lines % scale), (0, -width % scale))
-    small = np.empty((channels, -(-lines // scale), -(-width // scale)), np.uint8)
     for plane, target in zip(whole, small, strict=True):
         cv2.resize(plane, target.shape[::-1], target, interpolation=cv2.INTER_AREA)
     return small
+
+
+@cache
+def _average_squares(scale: int) -> Function:
+    """Gives OpenCV's bytes in a fraction of its time. It may write past the end of the target."""
+    code = Code()
+    plane, sums, target = map(code.pointer_argument, ("i8", "i16", "i8"))
+    pitch, lines, width, rows, columns = code.index_arguments(5)
+    with code.loop(rows) as row:
+        sources = [plane + (row * scale + line).at_most(lines - 1) * pitch for line in range(scale)]
+        with code.loop(width, _COLUMNS_AT_ONCE) as next_column:
+            column = next_column.at_most(width - _COLUMNS_AT_ONCE)
+            parts = ((x + column).load(_COLUMNS_AT_ONCE).cast("zext", "i16") for x in sources)
+            (sums + column).store(reduce(add, parts))
+        (sums + width).store((sums + (width - 1)).load().spread(scale))
+        with code.loop(columns, _MEANS_AT_ONCE) as column:
+            run = (sums + column * scale).load(_MEANS_AT_ONCE * scale)
+            parts = (run.shuffled(range(first, run.lanes, scale)) for first in range(scale))
+            mean = reduce(add, parts).cast("uitofp", "float") * (1 / scale**2)
+            # A float this large has no fraction, so its last byte is the rounded mean.
+            rounded = (mean + 2**23).cast("bitcast", "i32").cast("trunc", "i8")
+            (target + (row * columns + column)).store(rounded)
+    return compiled(code)
 
 
 def pad(planes: Bytes, lines: tuple[int, int], columns: tuple[int, int]) -> Bytes:
