@@ -32,11 +32,17 @@ class Frame:
     stream: str = ""
     line: int | None = None
     counter: int | None = None  # Counts frames, for senders that do not count lines.
-    direction: Direction = 1
+    direction: Direction | None = None  # By default, as the positions show it.
     piece: str | None = None
     time_ns: int | None = None
     position_mm: tuple[float, float] | None = None  # Of the first line, and the one after the last.
     times: Times = ()  # Where it is made of several frames.
+
+    @property
+    def times_ns(self) -> list[int]:
+        """Of each frame that it is made of, as far as they are known."""
+        times = [time_ns for _, time_ns in self.times] or [self.time_ns]
+        return [time_ns for time_ns in times if time_ns is not None]
 
     def part(self, start: int, stop: int) -> Frame:
         """Some rows of a numbered frame, as a frame."""
@@ -55,3 +61,4 @@ class Control:
     moving: bool | None = None
     time_ns: int | None = None
     notice: Notice | None = None
+    complete: bool = True  # An `end` that is not leaves its piece cut short.

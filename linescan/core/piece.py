@@ -9,12 +9,15 @@ from linescan.core.geometry import Span
 from linescan.core.route import Route
 from linescan.core.rules import Rule
 
+# These arose at certain lines, and go with those if the piece is cut in two.
+LineDoubt = Literal["rejected", "no_frames", "encoder_stuck", "lost_after"]
 # Why a piece cannot pass, whatever its events are. docs/pieces.md explains each.
 Doubt = Literal[
     "running",
     "cut_short",
     "interrupted",
     "lost_before",
+    LineDoubt,
     "wrong_recipe",
     "store_failed",
     "unreadable",

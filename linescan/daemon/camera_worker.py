@@ -131,6 +131,10 @@ class CameraWorker:
                 self._metrics.messages.inc()
                 self._inspect(message.decode(), message)
         except FrameError as error:
+            if message is None or not message.is_control:
+                self._push_coalesced()  # Those frames came before it.
+                self._coalescer.follow(None)
+                self._pipeline.add_rejected()
             self._observers.watch.add_rejected()
             self._metrics.rejected[error.reason].inc()
             self._throttle.warn(error.reason, f"rejected a message: {error}")

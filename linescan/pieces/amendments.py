@@ -1,16 +1,20 @@
 """Rename a piece, give it a route, or move its boundary to a line that has gone by."""
 
+from typing import get_args
+
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from linescan.core.events import Piece, event_id
 from linescan.core.geometry import Span
-from linescan.core.piece import Setup
+from linescan.core.piece import LineDoubt, Setup
 from linescan.core.tables import Tables
 from linescan.pieces import stretches
 from linescan.pieces.doubts import cleared, doubted, inheriting
 from linescan.pieces.ledger import Ledger
 from linescan.pipeline.report import Amendment
+
+LAST_LINE = 2**63 - 1
 
 
 def amended(piece: Piece, amendment: Amendment, tables: Tables) -> Piece:
@@ -75,7 +79,24 @@ def parts_of(ledger: Ledger, piece: Piece, stream: str, line: int) -> tuple[Piec
         head = doubted(head, "cut_short")
     else:
         return None, piece
-    return with_stretches(head, before), with_stretches(cleared(piece, "lost_before"), rest)
+    head, tail = with_stretches(head, before), with_stretches(cleared(piece, "lost_before"), rest)
+    for doubt in (each for each in get_args(LineDoubt) if each in piece.doubts):
+        in_head, in_tail = (_arose_on(ledger, part, doubt) for part in (head, tail))
+        if in_head != in_tail:  # If neither, retention has dropped the record of where.
+            head, tail = (head, cleared(tail, doubt)) if in_head else (cleared(head, doubt), tail)
+    return head, tail
+
+
+def _arose_on(ledger: Ledger, piece: Piece, doubt: LineDoubt) -> bool:
+    """An open piece has lines that are still being scored."""
+    *earlier, last = piece.stretches
+    if piece.state == "open":
+        last = replace(last, lines=Span(last.lines.start, LAST_LINE))
+    return any(
+        leg.lines.overlaps(stretch.lines)
+        for stretch in (*earlier, last)
+        for leg in ledger.legs(stretches.key_of(piece.camera, stretch), stretch.lines, doubt)
+    )
 
 
 def with_stretches(piece: Piece, parts: stretches.Stretches) -> Piece:

@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple, Protocol
 
 from linescan.core.events import Defect, Event, Piece
 from linescan.core.geometry import Span
+from linescan.core.piece import LineDoubt
 from linescan.core.progress import Progress
 
-LegKind = Literal["travel", "resting", "empty"]
+LegKind = Literal["travel", "resting", "empty", LineDoubt]
 
 
 class StreamKey(NamedTuple):
@@ -19,7 +20,7 @@ class StreamKey(NamedTuple):
 
 
 class Leg(NamedTuple):
-    """Lines that went by at one speed, or were idle for one cause."""
+    """Lines that went by at one speed, were idle for one cause, or gave rise to a doubt."""
 
     kind: LegKind
     lines: Span

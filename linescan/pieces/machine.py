@@ -24,7 +24,7 @@ from linescan.pieces.locator import Locator
 from linescan.pieces.reviews import Decision, reviewed
 from linescan.pieces.sightings import Sightings
 from linescan.pieces.tracker import PieceTracker
-from linescan.pipeline.report import Amendment, Boundary, NewOrigin, Output, Report, Start
+from linescan.pipeline.report import Amendment, Boundary, Doubted, NewOrigin, Output, Report, Start
 from linescan.pipeline.stitch.pairing import End
 
 # An endless stream is judged in parts, or that would take ever longer.
@@ -86,10 +86,12 @@ class Pieces:
                 tracker.change_origin(origin)
             case Start():
                 tracker.start(output, self.tables)
-            case End():
-                tracker.close()
-            case Boundary(notice):
-                tracker.begin(notice)
+            case End(is_complete):
+                tracker.end(is_complete=is_complete)
+            case Boundary():
+                tracker.begin(output)
+            case Doubted():
+                tracker.add_doubt(output)
             case Amendment():
                 tracker.amend(output, self.tables)
         if before != (tracker.open and tracker.open.id):

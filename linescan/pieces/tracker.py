@@ -26,7 +26,7 @@ from linescan.pieces.history import Leg, SavedPiece, StreamKey
 from linescan.pieces.judge import Judge
 from linescan.pieces.ledger import Ledger
 from linescan.pieces.positions import Odometer, position_mm
-from linescan.pipeline.report import Accounted, Amendment, Start, Travel
+from linescan.pipeline.report import Accounted, Amendment, Boundary, Doubted, Start, Travel
 from linescan.pipeline.stitch.stitcher import Origin
 
 MAX_STRETCHES = 64  # After this many restarts of its sender, a piece is judged in parts.
@@ -41,12 +41,18 @@ class PieceTracker:
         self._upcoming: Notice | None = None  # Of a piece that has had no line yet.
         self._inherited: tuple[Doubt, ...] = ()  # By the next piece.
         self._is_in_loss = False
+        # A stream that is left with no `end` may have lost the tail of a piece, and a head.
+        self._unended: StreamKey | None = None
+        self._maybe_cut_short: str | None = None  # The id of a piece that a notice has just ended.
+        self._is_changing_stream = False
         self._odometer: tuple[StreamKey, Odometer] | None = None
         self._idle: tuple[StreamKey, Leg] | None = None
         self._suspended = ledger.read(lambda: ledger.history.saved_piece(camera), None)
         may_have_lost = ledger.read(lambda: ledger.history.may_have_lost_open_piece(camera), True)
         if may_have_lost or ledger.failed_read:
             self._inherited, ledger.failed_read = ("store_failed",), None
+        if self._suspended:
+            self._unended = stretches.key_of(camera, self._suspended.piece.stretches[-1])
         if self._suspended and self._suspended.piece.state == "open":  # There was a crash.
             header, piece = self._suspended
             piece = with_stretches(piece, piece.stretches)
@@ -74,6 +80,9 @@ class PieceTracker:
     def change_origin(self, origin: Origin) -> None:
         piece, before = self.open, self._origin
         if piece is None or before is None:
+            ended = self._maybe_cut_short and self._ledger.piece(self._maybe_cut_short)
+            if ended and self._has_left_for(origin):
+                self.put(doubted(ended, "cut_short"))
             return
         if origin.piece != before.piece and origin.shares_stream_with(before):
             self._inherited = ("lost_before",) if self._is_in_loss else ()
@@ -86,11 +95,14 @@ class PieceTracker:
             self._inherited = ("interrupted",)
         else:
             self._place_loss()
+            self._is_changing_stream = not origin.shares_stream_with(before)
 
     def start(self, start: Start, tables: Tables) -> None:
         origin, line, setup = start
         self._origin = origin
         piece = self.open or self._resumed(origin) or self._opened(start, tables)
+        self._unended, self._maybe_cut_short = self._key(origin), None
+        self._is_changing_stream = False
         last = piece.stretches[-1]
         if (last.stream, last.restart) != (origin.stream, origin.restart) or line > last.lines.stop:
             further = Stretch(stream=origin.stream, restart=origin.restart, lines=Span(line, line))
@@ -101,7 +113,7 @@ class PieceTracker:
         self.put(replace(piece, setup=replace(piece.setup, models=models)))
 
     def add_travel(self, travel: Travel) -> None:
-        key = StreamKey(self._camera, travel.origin.stream, travel.origin.restart)
+        key = self._key(travel.origin)
         if self._odometer is None or self._odometer[0] != key:
             self._odometer = key, Odometer()
         self._ledger.add_leg(key, self._odometer[1].add(travel.lines, travel.ends_mm))
@@ -127,11 +139,35 @@ class PieceTracker:
             piece = replace(piece, time=timestamp(accounted[0].time_ns))
         self.put(with_stretches(piece, parts))
 
-    def begin(self, notice: Notice) -> None:
+    def add_doubt(self, news: Doubted) -> None:
+        doubt, origin, lines = news
+        key, piece, last = self._key(origin), self.open, Span(lines.stop - 1, lines.stop)
+        if not piece or piece.stretches[-1].lines.start >= lines.stop:
+            piece = next(iter(self._ledger.pieces_at(key.camera, key.stream, last)), piece)
+        if piece:
+            self._ledger.add_leg(key, Leg(doubt, lines))
+            self.put(doubted(piece, doubt))
+
+    def begin(self, boundary: Boundary) -> None:
         """A notice may come twice."""
-        if not (self.open and self.open.piece == notice.piece):
+        (notice, opens_stream), piece = boundary, self.open
+        if piece and piece.piece == notice.piece:
+            return
+        if piece and self._is_changing_stream:
+            self.put(doubted(piece, "cut_short"))
+        self.close()
+        self._upcoming = notice
+        if piece and notice.line is None:
+            self._maybe_cut_short = piece.id
+        if notice.piece is None or opens_stream:
+            self._unended = None
+
+    def end(self, *, is_complete: bool) -> None:
+        if is_complete:
             self.close()
-            self._upcoming = notice
+            self._unended = None
+        else:
+            self.suspend()
 
     def amend(self, amendment: Amendment, tables: Tables) -> None:
         notice, upcoming = amendment.notice, self._upcoming
@@ -184,6 +220,8 @@ class PieceTracker:
         (stream, restart, name), line, setup = start
         notice, self._upcoming = self._upcoming, None
         doubts, self._inherited = self._inherited, ()
+        if self._has_left_for(start.origin):
+            doubts = doubts or ("lost_before",)
         if name is None and notice:
             name = notice.piece or None
         if route := (notice and notice.route) or setup.route:
@@ -231,6 +269,12 @@ class PieceTracker:
         piece = replace(cleared(piece, "cut_short"), state="open")
         self._judge.withdraw(piece)
         return piece
+
+    def _key(self, origin: Origin) -> StreamKey:
+        return StreamKey(self._camera, origin.stream, origin.restart)
+
+    def _has_left_for(self, origin: Origin) -> bool:
+        return self._unended not in (None, self._key(origin))
 
     def _add_idle(self, key: StreamKey, leg: Leg) -> None:
         if self._idle and self._idle[0] == key:

@@ -12,6 +12,7 @@ from itertools import pairwise
 import msgspec
 from msgspec import UNSET
 
+from linescan.core.frame import Control
 from linescan.core.geometry import Span
 from linescan.core.notice import Notice
 from linescan.core.piece import Setups
@@ -28,7 +29,8 @@ class Boundaries:
     def __init__(self, setups: Setups, progress_of: Recall) -> None:
         self._setups, self._progress_of = setups, progress_of
         self.header: str | None = None  # The name that the frames last gave, until `end`.
-        self._has_had_names = False
+        self._has_had_names = False  # In this stream.
+        self._is_before_stream = False  # A sender is there, and has yet to take its first line.
         self._new_stream: StreamBegins | None = None
         self._origin: Origin | None = None
         self._line = 0  # The next.
@@ -41,14 +43,23 @@ class Boundaries:
     def follow(self, item: Stitched) -> Iterator[Step]:
         match item:
             case Lines() | Missing():
+                self._is_before_stream = False
                 yield from self._named(item)
             case StreamBegins():
-                self._new_stream = item
+                self._new_stream, self._has_had_names = item, False
+                if self._chosen_at is not None and self._notice and not self._notice.piece:
+                    self._notice = None
+            case End(is_complete=False):  # The piece keeps its name, since it may go on.
+                self._chosen_at = None
+                yield item
             case End():
                 self.header = None
                 if self._chosen_at is not None:
                     self._notice = self._chosen_at = None
                 yield item
+
+    def add_control(self, control: Control) -> None:
+        self._is_before_stream = control.kind == "heartbeat" and control.line == 0
 
     def add_notice(self, notice: Notice) -> Iterator[Step]:
         current = self._origin.stream if self._origin else None
@@ -120,7 +131,7 @@ class Boundaries:
         start, stop = item.span
         lines = {notice.line or 0 for notice in self._of_stream(item.origin.stream)}
         cuts = sorted(line for line in lines if start < line < stop)
-        return [_part(item, Span(*ends)) for ends in pairwise([start, *cuts, stop])]
+        return [item.part(Span(*ends)) for ends in pairwise([start, *cuts, stop])]
 
     def _of_stream(self, stream: str) -> list[Notice]:
         return [notice for notice in self._waiting if notice.stream in (None, stream)]
@@ -141,7 +152,8 @@ class Boundaries:
 
     def _boundary(self, notice: Notice) -> Boundary:
         self._notice, self._chosen_at, self._asked = notice, None, notice.recipe or self._asked
-        return Boundary(notice)
+        is_placed = notice.line is not None or notice.stream is not None
+        return Boundary(notice, self._is_before_stream or (is_placed and self._line == 0))
 
     def _amendment(self, notice: Notice) -> Amendment:
         self._asked = notice.recipe or self._asked
@@ -149,14 +161,3 @@ class Boundaries:
         if renames and self._notice and self._notice.piece == notice.was:
             self._notice = notice
         return Amendment(notice, self._asked, self._setups)
-
-
-def _part(item: Lines | Missing, span: Span) -> Lines | Missing:
-    if span == item.span:
-        return item
-    if isinstance(item, Missing):
-        return replace(item, span=span)
-    rows = Span(span.start - item.span.start, span.stop - item.span.start)
-    planes = [plane[rows.slice] for plane in item.planes]
-    position = item.position_mm and rows.share_of(item.position_mm, item.span.length)
-    return replace(item, span=span, planes=planes, position_mm=position)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from linescan.core.camera import Camera
 from linescan.core.events import SCHEMA, Gap, State, event_id
+from linescan.core.frame import Direction
 from linescan.core.geometry import Span
 from linescan.core.progress import Progress
 from linescan.core.times import timestamp
@@ -19,6 +20,10 @@ class Coverage:
         self._revision = 0  # Of the gap's next event.
         self._reported_stop = 0
         self._reached: tuple[Origin, int] | None = None
+        self._sense: tuple[Origin, Direction | None] | None = None
+
+    def note_sense(self, origin: Origin, sense: Direction | None) -> None:
+        self._sense = origin, sense
 
     def covered(self, origin: Origin, lines: Span, report: Report) -> None:
         """These lines were inspected, or are idle."""
@@ -55,6 +60,10 @@ class Coverage:
             ):
                 self._report(self._gap, "open", report)
 
+    def report_leap(self, leap: Missing, time_ns: int | None, report: Report) -> None:
+        """One that was found out later. It has no lines, so none are accounted for."""
+        report.events.append(self._event(leap, "closed", 0, time_ns))
+
     def close_gap(self, report: Report) -> None:
         if self._gap is not None:
             self._report(self._gap, "closed", report)
@@ -74,25 +83,29 @@ class Coverage:
         accounted = seen if self._gap is None else self._reported_stop
         if first_unreported is not None:
             accounted = min(accounted, first_unreported)
-        return Progress(origin.stream, origin.restart, accounted, seen, origin.piece)
+        sense = (
+            self._sense[1] if self._sense and origin.shares_stream_with(self._sense[0]) else None
+        )
+        return Progress(origin.stream, origin.restart, accounted, seen, origin.piece, sense)
 
     def _report(self, gap: Missing, state: State, report: Report) -> None:
-        camera, origin = self._camera, gap.origin
-        report.events.append(
-            Gap(
-                schema=SCHEMA,
-                id=event_id(camera.name, origin.stream, origin.restart, gap.reason, gap.span.start),
-                revision=self._revision,
-                state=state,
-                camera=camera.name,
-                stream=origin.stream,
-                restart=origin.restart,
-                piece=origin.piece,
-                lines=gap.span,
-                time=timestamp(self._time_ns),
-                along_mm=gap.along_mm,
-                reason=gap.reason,
-                length_known=gap.length_known,
-            )
-        )
+        report.events.append(self._event(gap, state, self._revision, self._time_ns))
         self._revision, self._reported_stop = self._revision + 1, gap.span.stop
+
+    def _event(self, gap: Missing, state: State, revision: int, time_ns: int | None) -> Gap:
+        camera, origin = self._camera, gap.origin
+        return Gap(
+            schema=SCHEMA,
+            id=event_id(camera.name, origin.stream, origin.restart, gap.reason, gap.span.start),
+            revision=revision,
+            state=state,
+            camera=camera.name,
+            stream=origin.stream,
+            restart=origin.restart,
+            piece=origin.piece,
+            lines=gap.span,
+            time=timestamp(time_ns),
+            along_mm=gap.along_mm,
+            reason=gap.reason,
+            length_known=gap.length_known,
+        )

@@ -14,8 +14,6 @@ from linescan.core.frame import Times
 from linescan.core.geometry import Span
 from linescan.pipeline.stitch.stitcher import Lines
 
-OVERSPEED = 1.1  # Wheel wear and slip stay well below this.
-
 
 class Chunk(NamedTuple):
     """Lines that came together."""
@@ -48,15 +46,13 @@ class LinePositions:
         origin, step = None, 0.0
         if ends := ends_mm(lines, self._camera):
             origin, step = ends[0], (ends[1] - ends[0]) / lines.span.length
-        pitch = self._camera.mm_per_line
-        overspeed = pitch is not None and abs(step) > OVERSPEED * pitch
         chunk = Chunk(
             start,
             lines.span,
             lines.times,
             origin,
             step,
-            overspeed,
+            lines.overspeed,
             lines.at_rest,
             lines.between_pieces,
         )

@@ -12,15 +12,20 @@ from msgspec.structs import replace
 from linescan.core.errors import FrameError
 from linescan.core.frame import Channel, Control, Frame
 from linescan.core.geometry import Span
+from linescan.core.piece import LineDoubt
 from linescan.core.progress import Progress
 from linescan.pipeline.boundaries import Boundaries, Step
 from linescan.pipeline.coverage import Coverage
 from linescan.pipeline.line_positions import ends_mm
+from linescan.pipeline.losses import Losses
+from linescan.pipeline.motion.encoder import Heading, Leaps
+from linescan.pipeline.motion.standstill import Standstill
 from linescan.pipeline.recipe import LoadedRecipe, setups_of
 from linescan.pipeline.report import (
     Accounted,
     Amendment,
     Boundary,
+    Doubted,
     NewOrigin,
     Output,
     Report,
@@ -29,10 +34,16 @@ from linescan.pipeline.report import (
 )
 from linescan.pipeline.segment import Segment
 from linescan.pipeline.stitch.pairing import End
-from linescan.pipeline.stitch.stitcher import Lines, Missing, Recall, Stitched, Stitcher
+from linescan.pipeline.stitch.stitcher import (
+    Lines,
+    Missing,
+    Origin,
+    Recall,
+    Stitched,
+    Stitcher,
+    StreamBegins,
+)
 from linescan.pipeline.tiles.flat_field import check_fit
-
-LEAP_LINES, LEAP_MM = 16, 2  # Less may be a coarse encoder's rounding.
 
 
 class Receipt(NamedTuple):
@@ -63,7 +74,10 @@ class Pipeline:
         self._coverage = Coverage(self._camera)
         self._segment: Segment | None = None
         self._time_ns: int | None = None
-        self._position: tuple[float, float] | None = None
+        self._heading, self._leaps = Heading(self._scorer.model.spec.channels, None), Leaps(None)
+        self._standstill, self._losses = Standstill(), Losses()
+        self._doubts_ahead: dict[LineDoubt, None] = {}  # For the next line.
+        self._last_line: tuple[Origin, Span] | None = None  # Of the open piece.
         self._travel: list[Travel] = []  # For the next report.
         self._background: tuple[tuple[str, int] | None, float] = None, math.nan
         self._progress: Progress | None = None  # The last that was delivered.
@@ -80,9 +94,17 @@ class Pipeline:
             return self._push_frame(message)
         if message.notice:
             self._apply(self._boundaries.add_notice(message.notice))
-        else:
-            self._follow([*self._stitcher.push_control(message)])
+            return None
+        self._losses.add_control(message)
+        self._follow([*self._stitcher.push_control(message)])
+        self._boundaries.add_control(message)
+        if message.kind == "end" and not self._stitcher.awaits_channel:
+            self._losses.forget_piece()
         return None
+
+    def add_rejected(self) -> None:
+        """A message that may have been a frame could not be used."""
+        self._losses.add_rejected()
 
     def flush(self, *, quiet: bool = False) -> None:
         """Score what can be scored without waiting for a full block. It changes no result.
@@ -102,6 +124,7 @@ class Pipeline:
     def finish(self) -> None:
         """Account for every line received, and close every event."""
         self._follow([*self._stitcher.stop_waiting()])
+        self._leave_piece()
         self._settle()
 
     def change(self, recipes: Sequence[LoadedRecipe]) -> None:
@@ -122,20 +145,30 @@ class Pipeline:
             )
         header = self._boundaries.header
         arrival, items = self._stitcher.push_frame(frame)
-        self._follow(items)
         if arrival is None:
             return None
+        is_whole = any(isinstance(item, Lines) for item in items)
+        self._doubt(self._losses.before_frame(frame, is_whole=is_whole), next_line_too=True)
+        self._follow(items)
         line = arrival.before.accounted
         line = self._segment.on_grid(line) if self._segment else line
         resume = replace(arrival.before, accounted=line, seen=line, piece=header)
-        return Receipt(arrival.line, resume, any(isinstance(item, Lines) for item in items))
+        return Receipt(arrival.line, replace(resume, sense=self._heading.sense), is_whole)
 
     def _follow(self, items: list[Stitched]) -> None:
         for item in items:  # Positions go first, so that a loss before them can be placed.
             if isinstance(item, Lines) and (ends := ends_mm(item, self._camera)):
                 self._travel.append(Travel(item.origin, item.span, ends))
         for item in items:
+            if isinstance(item, StreamBegins):
+                self._begin_stream(item.progress)
             self._apply(self._boundaries.follow(item))
+
+    def _begin_stream(self, progress: Progress) -> None:
+        self._finish_segment()
+        self._report_leaps(final=True)
+        self._heading = Heading(self._scorer.model.spec.channels, progress.sense)
+        self._leaps = Leaps(None)
 
     def _apply(self, steps: Iterable[Step]) -> None:
         for step in steps:
@@ -144,20 +177,26 @@ class Pipeline:
                     self._inspect(step)
                     continue
                 case Missing():
+                    self._leaps.last_mm = None
                     self._miss(step)
                     continue
                 case NewOrigin() | End():
-                    self._finish_segment()
+                    if isinstance(step, End):
+                        self._leaps.last_mm = None
+                    self._leave_piece(next_line_too=isinstance(step, NewOrigin))
                     self._coverage.drop_name_unless(self._boundaries.header)
                     self._settle()
-                case Boundary():
+                case Boundary(notice):
+                    if notice.piece is None:
+                        self._leaps.last_mm = None
+                    self._leave_piece()
                     self._settle()
                 case Start():
                     self._settle()
                     self._choose(step.setup.recipe)
                 case Amendment(notice=notice) if notice.line is not None:
                     self.flush()  # What lies before the line is about to be judged.
-                    if self._progress is None or self._progress.accounted < notice.line:
+                    if self._progress is None or self._progress.accounted <= notice.line:
                         self._settle()
             self._deliver(step)
 
@@ -166,8 +205,25 @@ class Pipeline:
         self._scorer, self._camera, _ = next(named, self._recipes[0])
 
     def _inspect(self, lines: Lines) -> None:
-        if leap := self._leap_before(lines):
+        line = lines.span.start
+        while self._doubts_ahead:
+            doubt, _ = self._doubts_ahead.popitem()
+            self._deliver(Doubted(doubt, lines.origin, Span(line, line + 1)))
+        if leap := self._leaps.before(lines, self._camera, begins_piece=not self._last_line):
             self._miss(leap)
+            if not self._last_line:
+                self._deliver(Doubted("lost_after", lines.origin, Span(line - 1, line)))
+        self._last_line = lines.origin, Span(lines.span.stop - 1, lines.span.stop)
+        lines = self._leaps.checked(self._heading.directed(lines), self._camera)
+        self._coverage.note_sense(lines.origin, self._heading.sense)
+        for item in self._standstill.push(lines):
+            if isinstance(item, Doubted):
+                self._deliver(item)
+            else:
+                self._score(item)
+        self._report_leaps(final=False)
+
+    def _score(self, lines: Lines) -> None:
         if self._segment is None or not self._segment.continues_with(lines):
             self._settle()
             stream, level = self._background
@@ -182,20 +238,25 @@ class Pipeline:
         report.progress = self._coverage.progress(None)
         self._send([report])
 
-    def _leap_before(self, lines: Lines) -> Missing | None:
-        """A length that the encoder counted between two frames, with no line taken."""
-        last, self._position = self._position, lines.position_mm
-        if not (
-            last and lines.position_mm and self._segment and self._segment.continues_with(lines)
-        ):
-            return None
-        (start, stop), here = lines.position_mm, lines.span.start
-        pitch = self._camera.mm_per_line or abs(stop - start) / lines.span.length
-        ahead = (start - last[1]) * math.copysign(1, stop - start or last[1] - last[0])
-        if ahead <= max(LEAP_LINES * pitch, LEAP_MM):
-            return None
-        low, high = sorted(end + self._camera.along_offset_mm for end in (last[1], start))
-        return Missing(lines.origin, Span(here, here), "overspeed", False, (low, high))
+    def _doubt(self, doubts: Iterable[LineDoubt], *, next_line_too: bool = False) -> None:
+        for doubt in doubts:
+            if self._last_line:
+                self._deliver(Doubted(doubt, *self._last_line))
+            if next_line_too:
+                self._doubts_ahead[doubt] = None
+
+    def _report_leaps(self, *, final: bool) -> None:
+        for leap in self._leaps.within_frames(self._camera, final=final):
+            self._coverage.report_leap(leap, self._time_ns, report := Report())
+            self._send([report])
+
+    def _leave_piece(self, *, next_line_too: bool = False) -> None:
+        """Say all that is known against the open piece, since it may end here."""
+        self._finish_segment()
+        self._report_leaps(final=True)
+        if self._last_line:
+            self._doubt(self._losses.at_end_of_piece(), next_line_too=next_line_too)
+        self._last_line = None
 
     def _settle(self) -> None:
         """Close every event, and account for every line so far."""
@@ -207,6 +268,8 @@ class Pipeline:
             self._send([report])
 
     def _finish_segment(self) -> None:
+        for lines in self._standstill.release():
+            self._score(lines)
         if self._segment:
             self._send(self._segment.finish())
             self._background, self._segment = self._segment.background, None

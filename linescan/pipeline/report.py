@@ -8,7 +8,7 @@ from linescan.core.events import Agreement, Event, GapReason, Outcome
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Span
 from linescan.core.notice import Notice
-from linescan.core.piece import Setup, Setups
+from linescan.core.piece import LineDoubt, Setup, Setups
 from linescan.core.progress import Progress
 from linescan.pipeline.detect.cells import Stage
 from linescan.pipeline.stitch.pairing import End
@@ -77,6 +77,7 @@ class Boundary(NamedTuple):
     """A notice that begins or ends a piece just here."""
 
     notice: Notice
+    opens_stream: bool = False  # Whether it is known to lie before its stream's first line.
 
 
 class Amendment(NamedTuple):
@@ -87,4 +88,12 @@ class Amendment(NamedTuple):
     setups: Setups
 
 
-Output = Report | NewOrigin | Start | End | Boundary | Amendment
+class Doubted(NamedTuple):
+    """The piece that has the last of these lines cannot pass, for what happened there."""
+
+    doubt: LineDoubt
+    origin: Origin
+    lines: Span
+
+
+Output = Report | NewOrigin | Start | End | Boundary | Amendment | Doubted

@@ -27,7 +27,6 @@ from linescan.pipeline.tiles.tiler import HISTORY_LINES, Tiler
 
 PICTURE_MARGIN = 24
 MAX_PICTURE_WIDTH = 1024
-STILL_LINES = 8  # A coarse encoder may not tick for fewer lines than this, even when moving.
 
 
 class Segment:
@@ -63,7 +62,6 @@ class Segment:
         self._positions = LinePositions(camera)
         self._surface_log = SurfaceLog(first.origin, camera, width, self._positions)
         self._open: dict[int, Defect] = {}
-        self._unmoved_lines = 0
         self._backgrounds, self._backgrounds_from = (
             np.zeros((1, 2), np.int32),
             -1,
@@ -89,9 +87,7 @@ class Segment:
 
     def push(self, lines: Lines) -> Iterator[Report]:
         self._next_line = lines.span.stop
-        unmoved = lines.position_mm is not None and lines.position_mm[0] == lines.position_mm[1]
-        self._unmoved_lines = self._unmoved_lines + lines.span.length if unmoved else 0
-        if self._unmoved_lines >= STILL_LINES:
+        if lines.resting:
             yield Report(accounted=[Accounted(lines.span, "resting", None, lines.times[0][1])])
             return
         self._positions.add(self._tiler.lines, lines)

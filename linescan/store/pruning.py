@@ -77,11 +77,12 @@ class Pruning:
         return dropped
 
     def _drop_legs(self, before: float, most: int = 20 * STEP) -> int:
-        """Without its empty lines, a piece that is named late could pass."""
+        """Without its empty lines, or those in doubt, a piece that is named late could pass."""
         oldest = "SELECT rowid, seq FROM legs ORDER BY rowid LIMIT :most"
         legs = f"FROM legs WHERE rowid IN (SELECT rowid FROM ({oldest}) WHERE seq < :before)"
         values = {"before": before, "most": most}
-        self._store.db.execute(_PRUNED.format(f"{legs} AND kind = 'empty'"), values)
+        needed = f"{legs} AND kind NOT IN ('travel', 'resting')"
+        self._store.db.execute(_PRUNED.format(needed), values)
         return self._store.db.execute(f"DELETE {legs}", values).rowcount
 
     def _next_step(self, what: str, through: float) -> dict[str, int] | None:

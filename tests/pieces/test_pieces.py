@@ -160,7 +160,7 @@ def test_an_endless_stream_is_judged_in_parts(monkeypatch):
 def test_a_piece_whose_sender_died_cannot_pass():
     line = Line().push(frame(strip(100, 64), piece="a"))
     line.push(frame(strip(100, 64), stream="t", piece="b"), END)
-    assert line.pieces == [("a", 0, 100, "unknown"), ("b", 0, 100, "pass")]
+    assert line.pieces == [("a", 0, 100, "unknown"), ("b", 0, 100, "unknown")]
 
 
 def test_a_loss_across_a_boundary_leaves_both_pieces_in_doubt():

@@ -41,9 +41,10 @@ class Uplink(Sender):
             self._said_at_rest = moving is False
 
     def end_at(self, line: int) -> None:
+        """The bridge cannot know that the piece ends where it is stopped."""
         self.skip(line - self.line)
         self.patience, self._taken = CLOSING_SECONDS, True
-        self.end()
+        self.end(complete=False)
 
     def _hand_over(self, parts: Sequence[Part]) -> bool:
         patience = self.patience if self._taken else 0

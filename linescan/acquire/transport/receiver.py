@@ -14,7 +14,7 @@ import zmq
 from linescan.acquire.transport.access import Gate, Refused, SocketAccess
 from linescan.acquire.transport.connection import Connection
 from linescan.acquire.transport.sockets import Role
-from linescan.acquire.wire.messages import Dialect, Part, decode
+from linescan.acquire.wire.messages import MAX_HEADER_BYTES, Dialect, Part, decode
 from linescan.core.errors import FrameError
 from linescan.core.frame import Control, Frame
 
@@ -40,6 +40,11 @@ class Message(NamedTuple):
     parts: Sequence[Part]
     dialect: Dialect
     received_ns: int | None
+
+    @property
+    def is_control(self) -> bool:
+        """Whether it was meant as one, even if it cannot be decoded."""
+        return len(self.parts) == 1 and b'"control"' in bytes(self.parts[0][:MAX_HEADER_BYTES])
 
     def decode(self) -> Frame | Control:
         check_frame_size(self.parts)

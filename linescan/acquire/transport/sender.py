@@ -78,9 +78,9 @@ class Sender:
     def heartbeat(self, moving: bool | None = None) -> None:
         self._hand_over(self._framing.control("heartbeat", moving))
 
-    def end(self) -> None:
-        """Finish the piece, so that all of its events are emitted."""
-        self._hand_over(self._framing.control("end"))
+    def end(self, *, complete: bool = True) -> None:
+        """Finish the piece, so that all its events are emitted. Only a complete one can pass."""
+        self._hand_over(self._framing.control("end", complete=complete))
 
     def forward(self, parts: Sequence[Part]) -> None:
         """Send a message that is already numbered."""

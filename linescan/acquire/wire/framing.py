@@ -71,8 +71,12 @@ class Framing:
         self._next_lines[channels] = int(start) + int(lines) - self._skipped
         return [encoded, payload]
 
-    def control(self, kind: Literal["heartbeat", "end"], moving: bool | None = None) -> list[Part]:
-        header = ControlHeader(control=kind, stream=self.stream, line=self.line, moving=moving)
+    def control(
+        self, kind: Literal["heartbeat", "end"], moving: bool | None = None, complete: bool = True
+    ) -> list[Part]:
+        header = ControlHeader(
+            control=kind, stream=self.stream, line=self.line, moving=moving, complete=complete
+        )
         return [msgspec.json.encode(header, enc_hook=_plain_value)]
 
 

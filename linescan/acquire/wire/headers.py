@@ -46,6 +46,7 @@ class ControlHeader(msgspec.Struct, kw_only=True, omit_defaults=True):
     moving: bool | None = None
     time_ns: Count | None = None
     notice: Notice | None = None
+    complete: bool = True
 
     def __post_init__(self) -> None:
         if (self.control == "notice") != (self.notice is not None):

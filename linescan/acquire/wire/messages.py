@@ -38,9 +38,8 @@ def decode(parts: Sequence[Part], dialect: Dialect, now_ns: int | None = None) -
         control = _parse(parts[0], ControlHeader, "a message of one part is a control message")
         time_ns = now_ns if control.time_ns is None else control.time_ns
         stream = _name(control.stream)
-        return Control(
-            control.control, stream, control.line, control.moving, time_ns, control.notice
-        )
+        kind, line, moving = control.control, control.line, control.moving
+        return Control(kind, stream, line, moving, time_ns, control.notice, control.complete)
     if len(parts) != 2:
         raise FrameError("parts", f"a frame has a header and pixels, not {len(parts)} parts")
     payload = np.frombuffer(parts[1], np.uint8)
@@ -54,9 +53,8 @@ def decode(parts: Sequence[Part], dialect: Dialect, now_ns: int | None = None) -
 def encode(message: Frame | Control, *, bits: bool = True) -> list[Part]:
     """Without `bits`, the receiving camera's setting decides them."""
     if isinstance(message, Control):
-        keys = {
-            key: getattr(message, key) for key in ("stream", "line", "moving", "time_ns", "notice")
-        }
+        names = "stream", "line", "moving", "time_ns", "notice", "complete"
+        keys = {name: getattr(message, name) for name in names}
         return [msgspec.json.encode(ControlHeader(control=message.kind, **keys))]
     pixels = np.ascontiguousarray(message.pixels)
     header = Header(
@@ -108,7 +106,7 @@ def _frame(header: Header, payload: Bytes, dialect: Dialect, now_ns: int | None)
         stream=_name(header.stream) or "",
         line=header.line,
         counter=header.frame,
-        direction=header.direction or 1,
+        direction=header.direction,
         piece=_name(header.piece),
         time_ns=now_ns if header.time_ns is None else header.time_ns,
         position_mm=header.position_mm,

@@ -34,6 +34,7 @@ class ChannelPart(NamedTuple):
     times: Times
     position_mm: tuple[float, float] | None
     at_rest: bool  # By the last heartbeat.
+    has_direction: bool
 
     def position_of(self, lines: Span) -> tuple[float, float] | None:
         if self.position_mm is None:
@@ -55,8 +56,10 @@ class Paired(NamedTuple):
     piece: str | None  # As named by these lines, or else by the next that did arrive.
 
 
-class End:
-    """The sender closed its piece here."""
+class End(NamedTuple):
+    """The sender closed its piece here, or stopped before it could."""
+
+    is_complete: bool = True
 
 
 class Pairing:
@@ -67,7 +70,7 @@ class Pairing:
         self.expected = dict.fromkeys(channels, progress.seen)
         self.furthest = progress.seen  # Of frames and control messages alike.
         self.promised = 0  # Of control messages alone.
-        self.ends: set[int] = set()
+        self.ends: dict[int, End] = {}  # By line.
         self.held = dict.fromkeys(channels, 0)
         self._queues: dict[Channel, deque[ChannelPart]] = {channel: deque() for channel in channels}
 
@@ -93,12 +96,12 @@ class Pairing:
     def continues_with(self, channels: Sequence[Channel], line: int) -> bool:
         return all(self.expected.get(channel, line + 1) <= line for channel in channels)
 
-    def promise(self, line: int, *, ends: bool) -> None:
+    def promise(self, line: int, end: End | None) -> None:
         """The sender has sent every line before `line`."""
         self.promised = max(self.promised, line)
         self.furthest = max(self.furthest, line)
-        if ends:
-            self.ends.add(line)
+        if end:
+            self.ends[line] = end
 
     def add(self, channel: Channel, part: ChannelPart) -> None:
         self.expected[channel] = part.lines.stop
@@ -109,9 +112,9 @@ class Pairing:
 
     def drain(self, stop: int) -> Iterator[Paired | End]:
         while True:
-            if self.ends and (reached := {line for line in self.ends if line <= self.accounted}):
-                self.ends -= reached
-                yield End()
+            if self.ends and (reached := [line for line in self.ends if line <= self.accounted]):
+                ends = [self.ends.pop(line) for line in reached]
+                yield End(all(end.is_complete for end in ends))
             if self.accounted >= stop:
                 return
             yield self._take(min([stop, *self.ends]))

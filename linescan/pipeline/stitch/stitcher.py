@@ -5,7 +5,7 @@ Only the oldest unfinished one gives out lines.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from linescan.core.events import GapReason
@@ -21,6 +21,7 @@ from linescan.pipeline.stitch.pairing import (
     Paired,
     Pairing,
 )
+from linescan.pipeline.stitch.rest import RestClaim
 from linescan.pipeline.tiles.preprocess import planes_of
 
 MAX_SKEW_LINES = 16_384
@@ -50,6 +51,17 @@ class Lines:
     position_mm: tuple[float, float] | None
     at_rest: bool  # With either of these, nothing need be in view.
     between_pieces: bool = False
+    has_direction: bool = True  # Otherwise it is taken to be forwards.
+    overspeed: bool = False
+    resting: bool = False  # The encoder and the pixels both stand still, so it is not scored.
+
+    def part(self, span: Span) -> Lines:
+        if span == self.span:
+            return self
+        rows = Span(span.start - self.span.start, span.stop - self.span.start)
+        planes = [plane[rows.slice] for plane in self.planes]
+        position = self.position_mm and rows.share_of(self.position_mm, self.span.length)
+        return replace(self, span=span, planes=planes, position_mm=position)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +71,9 @@ class Missing:
     reason: GapReason
     length_known: bool = True
     along_mm: tuple[float, float] | None = None
+
+    def part(self, span: Span) -> Missing:
+        return replace(self, span=span)
 
 
 class Arrival(NamedTuple):
@@ -77,6 +92,13 @@ class StreamBegins(NamedTuple):
 Stitched = Lines | Missing | End | StreamBegins
 
 
+def with_lights_swapped(planes: list[Bytes], channels: Sequence[Channel]) -> list[Bytes]:
+    """Reversed lines turn a cavity into a bump, and swapping the lights turns it back."""
+    if not OPPOSITE_LIGHT.keys() <= set(channels):
+        return planes
+    return [planes[channels.index(OPPOSITE_LIGHT.get(name, name))] for name in channels]
+
+
 class Stitcher:
     def __init__(self, channels: Sequence[Channel], recall: Recall) -> None:
         self._channels = channels
@@ -86,7 +108,7 @@ class Stitcher:
         self._retired: dict[str, Progress] = {}
         self._apart = len(channels) > 1  # Until a frame shows otherwise.
         self._current: Pairing | None = None
-        self._at_rest = False
+        self._rest: RestClaim | None = None
 
     @property
     def leading(self) -> set[Channel]:
@@ -105,17 +127,21 @@ class Stitcher:
         if not planes:
             return None, []
         height, width = frame.pixels.shape[:2]
-        layout = LineFormat(width, 8 if frame.pixels.itemsize == 1 else frame.bits, frame.direction)
+        bits = 8 if frame.pixels.itemsize == 1 else frame.bits
+        layout, has_direction = LineFormat(width, bits, frame.direction or 1), bool(frame.direction)
         self._apart = len(planes) < len(self._channels)
         stream = self._stream_for(frame.stream, start, list(planes))
         reached = stream.furthest
         arrival = Arrival(start, Progress(frame.stream, stream.progress.restart, reached, reached))
         span = Span(start, start + height)
         times = frame.times or ((start, frame.time_ns),)
-        at_rest = self._at_rest and frame.position_mm is None  # An encoder knows better.
+        position = frame.position_mm  # An encoder knows better than a heartbeat.
+        at_rest = position is None and self._rest is not None and self._rest.covers(frame, start)
         for channel, plane in planes.items():
             kept = plane.copy() if self._apart else plane  # The caller may reuse its buffer.
-            part = ChannelPart(span, kept, layout, frame.piece, times, frame.position_mm, at_rest)
+            part = ChannelPart(
+                span, kept, layout, frame.piece, times, position, at_rest, has_direction
+            )
             stream.add(channel, part)
         items = [*self._drain()]
         if len(self._streams) > 1 or not stream.is_drained:
@@ -123,12 +149,13 @@ class Stitcher:
         return arrival, items
 
     def push_control(self, control: Control) -> Iterator[Stitched]:
-        self._at_rest = control.moving is False
         stream = self._stream_meant_by(control)
+        name, line = (stream.progress.stream, stream.furthest) if stream else (control.stream, 0)
+        line = line if control.line is None else control.line
+        self._rest = RestClaim(name, line, control.time_ns) if control.moving is False else None
         if stream is None:
             return
-        line = stream.furthest if control.line is None else control.line
-        stream.promise(line, ends=control.kind == "end")
+        stream.promise(line, End(control.complete) if control.kind == "end" else None)
         if not self._apart:
             # Messages arrive in order, so whatever came before this one and is not here is lost.
             self._move_on(stream, self._channels)
@@ -224,15 +251,18 @@ class Stitcher:
         origin, span = Origin(progress.stream, progress.restart, paired.piece), paired.lines
         if paired.missing:
             return Missing(origin, span, paired.missing)
-        planes = {
-            channel: part.plane[span.start - part.lines.start : span.stop - part.lines.start]
-            for channel, part in zip(self._channels, paired.parts, strict=True)
-        }
+        planes = [
+            part.plane[span.start - part.lines.start : span.stop - part.lines.start]
+            for part in paired.parts
+        ]
         first = paired.parts[0]
-        if first.layout.direction == -1 and OPPOSITE_LIGHT.keys() <= planes.keys():
-            # Reversed lines turn a cavity into a bump, and swapping the lights turns it back.
-            planes = {name: planes[OPPOSITE_LIGHT.get(name, name)] for name in planes}
-        position = next(filter(None, [part.position_of(span) for part in paired.parts]), None)
         return Lines(
-            origin, span, [*planes.values()], first.layout, first.times, position, first.at_rest
+            origin,
+            span,
+            with_lights_swapped(planes, self._channels) if first.layout.direction < 0 else planes,
+            first.layout,
+            first.times,
+            next(filter(None, [part.position_of(span) for part in paired.parts]), None),
+            first.at_rest,
+            has_direction=any(part.has_direction for part in paired.parts),
         )

@@ -114,7 +114,7 @@ def test_encoder_counts_place_defects_forwards_at_rest_and_backwards(rig):
     bench = Bench(rig.start().endpoints[0], TickCounter(0.25, 15))
     counts = [32600, 88, 344, 343, 344, 88]
     for block_id, count in enumerate(counts):
-        bench.take(grab(block_id, [SPOT] if 0 < block_id < 5 else [], encoder_count=count))
+        bench.take(grab(block_id, [SPOT] if block_id in (1, 4) else [], encoder_count=count))
     bench.end()
     rig.wait_for_lines(384)
     until(lambda: len(rig.boxes()) == 2)

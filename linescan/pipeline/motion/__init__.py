@@ -1,0 +1,1 @@
+"""What the encoder and the heartbeats say of motion, checked against the pixels."""
