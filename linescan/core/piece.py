@@ -10,7 +10,7 @@ from linescan.core.route import Route
 from linescan.core.rules import Rule
 
 # These arose at certain lines, and go with those if the piece is cut in two.
-LineDoubt = Literal["rejected", "no_frames", "encoder_stuck", "lost_after"]
+LineDoubt = Literal["rejected", "no_frames", "encoder_stuck", "lost_after", "seam_unscored"]
 # Why a piece cannot pass, whatever its events are. docs/pieces.md explains each.
 Doubt = Literal[
     "running",

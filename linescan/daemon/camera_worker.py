@@ -25,7 +25,7 @@ from linescan.daemon.writer import Writer
 from linescan.pipeline.boundaries import MAX_WAITING_NOTICES
 from linescan.pipeline.pipeline import Pipeline
 from linescan.pipeline.recipe import LoadedRecipe
-from linescan.pipeline.report import Output, Report
+from linescan.pipeline.report import Output, Report, SavedKind
 from linescan.store.reader import StoreReader
 from linescan.threads.health import Health
 from linescan.threads.throttle import Throttle
@@ -103,6 +103,7 @@ class CameraWorker:
 
     def run(self, stopping: Flag) -> None:
         try:
+            self._pipeline.resume(self._saved())
             while not stopping.is_set():
                 self._turn()
             deadline = time.monotonic() + DRAIN_SECONDS
@@ -111,7 +112,7 @@ class CameraWorker:
                 pass
         finally:
             self._push_coalesced()
-            self._pipeline.finish()
+            self._pipeline.stop()
             if recorder := self._observers.recorder:
                 recorder.keep_defects()
 
@@ -239,6 +240,14 @@ class CameraWorker:
             observers.recorder.add_events(report.events, report.progress)
         if self._models.shadow:
             self._models.shadow.add_live(report)
+
+    def _saved(self) -> dict[SavedKind, bytes]:
+        try:
+            with StoreReader(self._state_dir) as store:
+                return store.saved(self._camera)
+        except StoreError as error:
+            self._throttle.warn("store", str(error))
+            return {"seams": b""}
 
     def _recall(self, stream: str) -> Progress | None:
         try:

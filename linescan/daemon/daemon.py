@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from threading import Event as Flag
 from threading import Lock
@@ -22,7 +22,7 @@ from linescan.acquire.transport.access import Refused
 from linescan.acquire.transport.receiver import Receiver
 from linescan.console.live import LiveView
 from linescan.core.camera_state import CameraState
-from linescan.core.errors import InputError, LinescanError, LinkError
+from linescan.core.errors import InputError, LinescanError, LinkError, StoreError
 from linescan.core.frame import Control
 from linescan.core.notice import Notice
 from linescan.daemon.camera_watch import CameraWatch
@@ -216,6 +216,10 @@ class Daemon:
         cameras = [
             Viewpoint(c.name, c.group, c.side, bool(settings.gnss)) for c in settings.cameras
         ]
+        with suppress(StoreError):  # The first commit will say what is wrong.
+            for camera in cameras:
+                if mqtt and (piece := store.last_piece(camera.camera)):
+                    mqtt.remember(piece)
         retention = Retention(store, limits, mqtt.delivered if mqtt else lambda: math.inf)
         self._writer = writer = Writer(
             Pieces(store, cameras, tables),

@@ -22,7 +22,7 @@ from linescan.export.pictures import to_png
 from linescan.pieces.history import Changes
 from linescan.pieces.machine import Pieces
 from linescan.pieces.reviews import Decision
-from linescan.pipeline.report import Output, Report
+from linescan.pipeline.report import Output, Report, Saved
 from linescan.plant.publisher import Publisher
 from linescan.store.retention import Limits, Retention
 from linescan.store.store import DAMAGED, Store
@@ -94,6 +94,8 @@ class Writer:
             size += EVENT_BYTES * len(output.events) + 512 * len(output.accounted)
             size += sum(picture.nbytes for picture in output.pictures.values())
             urgent = bool(output.events)
+        elif isinstance(output, Saved):
+            size += len(output.content)
         with suppress(ShutDown):  # This thread has died, and that is stopping the daemon.
             self._queue.put(Delivery(camera, output, received, time.monotonic()), size, wake=urgent)
 

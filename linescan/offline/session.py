@@ -52,13 +52,14 @@ class Session:
         return (replace(event, seq=None) for event in self._store.events(Query()))
 
     def take_revisions(self) -> list[Event]:
-        """Those since the last call. It forgets finished pieces, so no notice can reach them."""
+        """Those since the last call. It forgets all but the last two pieces."""
         self._commit()
         revisions = self._store.log(self._given, 1 << 62)
         self._given = revisions.next
         if self._has_begun:
             self._has_begun = False
-            self._store.forget_all_but(self._pieces.open_piece(self._camera))
+            pieces = self._store.last_piece(self._camera), self._pieces.open_piece(self._camera)
+            self._store.forget_all_but([*filter(None, pieces), *self._store.unjudged()])
         return [replace(event, seq=None) for event in revisions.events]
 
     def close(self) -> None:
@@ -84,4 +85,5 @@ class Session:
         changes = self._pieces.changes
         changes.progress.clear()  # Nothing will start again from these.
         changes.open_pieces.clear()
+        changes.saved.clear()
         self._store.settle(self._pieces)

@@ -75,10 +75,10 @@ def parts_of(ledger: Ledger, piece: Piece, stream: str, line: int) -> tuple[Piec
         legs = ledger.legs(key, whole.lines, "travel", "resting", "empty")
         first, second = stretches.split(whole, line, legs)
         before, rest = (*before, first), (second, *rest[1:])
-    elif before:  # It ends where its sender stopped.
-        head = doubted(head, "cut_short")
-    else:
+    elif not before:
         return None, piece
+    elif not stretches.meet(before, rest):  # It ends where its sender stopped.
+        head = doubted(head, "cut_short")
     head, tail = with_stretches(head, before), with_stretches(cleared(piece, "lost_before"), rest)
     for doubt in (each for each in get_args(LineDoubt) if each in piece.doubts):
         in_head, in_tail = (_arose_on(ledger, part, doubt) for part in (head, tail))

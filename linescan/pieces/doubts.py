@@ -16,6 +16,7 @@ _SENTENCES: dict[str, str] = {
     "rejected": "a frame was rejected, and no line numbers show that nothing was lost",
     "no_frames": "the surface moved, and no frames came",
     "encoder_stuck": "the picture changed while the encoder stood still, so positions are in doubt",
+    "seam_unscored": "the lines on both sides of a seam could not be scored together",
     "wrong_recipe": "it was named too late to be scored by its own recipe",
     "store_failed": "the store failed before it had all of this piece",
     "unreadable": "some of its events cannot be read from the store",

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from linescan.pieces.doubts import doubted, sentence
 from linescan.pieces.periodic.roll_mark import period_text
 from linescan.pieces.placing import lies_before
 from linescan.pieces.rule_tally import RuleTally
-from linescan.pieces.stretches import head_mm, tail_mm
+from linescan.pieces.stretches import head_mm, meet, tail_mm
 
 # By how much a camera may have seen less of a piece than its partner.
 SHORTER_SHARE, SHORTER_LINES = 0.02, 64
@@ -174,7 +175,8 @@ class _View:
             if reason not in ("inspected", "idle")
         ]
         doubts += sorted(self._unmeasured)
-        doubts += [sentence("interrupted")] * (len(measured.stretches) > 1)
+        if not all(meet((one,), (other,)) for one, other in pairwise(measured.stretches)):
+            doubts.append(sentence("interrupted"))
         if not doubts and "inspected" not in lines:
             doubts.append("no line was inspected")
         return [*doubts, *map(sentence, measured.doubts)]

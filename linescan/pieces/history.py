@@ -7,6 +7,7 @@ from linescan.core.events import Defect, Event, Piece
 from linescan.core.geometry import Span
 from linescan.core.piece import LineDoubt
 from linescan.core.progress import Progress
+from linescan.pipeline.report import SavedKind
 
 LegKind = Literal["travel", "resting", "empty", LineDoubt]
 
@@ -44,6 +45,7 @@ class Changes:
     open_pieces: dict[str, SavedPiece | None] = field(default_factory=dict)  # By camera.
     unjudged: dict[str, Piece | None] = field(default_factory=dict)  # By id. None once judged.
     legs: dict[tuple[StreamKey, LegKind, int], Leg] = field(default_factory=dict)  # By first line.
+    saved: dict[tuple[str, SavedKind], bytes] = field(default_factory=dict)  # By camera.
     fixes: list[tuple[str, float, float]] = field(default_factory=list)  # Time and place.
 
     def __bool__(self) -> bool:

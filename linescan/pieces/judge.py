@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from linescan.core.events import Event, Piece
 from linescan.core.piece import Stretch
-from linescan.pieces.doubts import cleared
+from linescan.pieces.doubts import cleared, doubted
 from linescan.pieces.grading import Grading
 from linescan.pieces.ledger import Ledger
 from linescan.pieces.placing import placed
@@ -32,6 +32,7 @@ class Judge:
         self._asked: dict[str, Piece] = {}  # By id. These have had no step yet.
         self._jobs: dict[str, _Job] = {}
         self._moved: set[str] = set()  # Pieces whose events may have the wrong name or place.
+        self._postponed: dict[str, str] = {}  # The id of one piece, by camera.
         for piece in list(ledger.unjudged.values()):
             self.ask(piece, moved=True)
 
@@ -45,8 +46,20 @@ class Judge:
             self._moved.add(piece.id)
         if piece.state != "open":
             self._ledger.unjudged[piece.id] = self._ledger.changes.unjudged[piece.id] = piece
+            if self._is_postponed(piece):  # That is what a crash would leave.
+                self._ledger.changes.unjudged[piece.id] = doubted(piece, "seam_unscored")
         self._interrupt(piece)
         self._asked[piece.id] = piece
+
+    def postpone(self, piece: Piece) -> None:
+        """Give it no verdict until `take_up`, since the lines after its end may show a defect."""
+        if not self._is_postponed(piece):
+            self.take_up(piece.camera)
+            self._postponed[piece.camera] = piece.id
+
+    def take_up(self, camera: str) -> None:
+        if piece := self._ledger.unjudged.get(self._postponed.pop(camera, "")):
+            self.ask(piece)
 
     def withdraw(self, piece: Piece) -> None:
         """It has been judged, or is open again."""
@@ -60,6 +73,8 @@ class Judge:
         while self._asked:
             piece = self._asked.pop(next(iter(self._asked)))
             views = [piece] if piece.state == "open" else self._views(piece)
+            if piece.state != "open" and any(map(self._is_postponed, views)):
+                continue  # That view's turn will judge them all.
             self._jobs[piece.id] = job = _Job(views, self._work(piece, views))
             next(job.steps, None)
 
@@ -67,6 +82,9 @@ class Judge:
         for key in list(self._jobs):
             if job := self._jobs.get(key):
                 next(job.steps, None)
+
+    def _is_postponed(self, piece: Piece) -> bool:
+        return self._postponed.get(piece.camera) == piece.id
 
     def _interrupt(self, piece: Piece) -> None:
         """A job must begin again if it has read this piece, or has missed it as a partner."""

@@ -30,7 +30,10 @@ class Ledger:
 
     def continued[Kind: Event](self, event: Kind) -> Kind:
         """An event from the pipeline, with what was added here to its last revision."""
-        if (last := self._growing.get(event.id)) is None:
+        last = self._growing.get(event.id)
+        if last is None and event.revision:  # It had closed, and a seam has shown more of it.
+            last = self.event(event.id)
+        if last is None:
             return event
         if isinstance(event, Defect) and isinstance(last, Defect):
             kept = replace(event, review=last.review, location=last.location)

@@ -24,7 +24,18 @@ from linescan.pieces.locator import Locator
 from linescan.pieces.reviews import Decision, reviewed
 from linescan.pieces.sightings import Sightings
 from linescan.pieces.tracker import PieceTracker
-from linescan.pipeline.report import Amendment, Boundary, Doubted, NewOrigin, Output, Report, Start
+from linescan.pipeline.report import (
+    Amendment,
+    Awaiting,
+    Boundary,
+    Doubted,
+    NewOrigin,
+    Output,
+    Report,
+    Reset,
+    Saved,
+    Start,
+)
 from linescan.pipeline.stitch.pairing import End
 
 # An endless stream is judged in parts, or that would take ever longer.
@@ -92,6 +103,14 @@ class Pieces:
                 tracker.begin(output)
             case Doubted():
                 tracker.add_doubt(output)
+            case Reset(origin, line):
+                tracker.carry_on_from(origin, line)
+            case Awaiting(True) if tracker.open:
+                self._judge.postpone(tracker.open)
+            case Awaiting(False):
+                self._judge.take_up(camera)
+            case Saved(kind, content):
+                self.changes.saved[camera, kind] = content
             case Amendment():
                 tracker.amend(output, self.tables)
         if before != (tracker.open and tracker.open.id):
@@ -126,7 +145,8 @@ class Pieces:
         self._conclude()
 
     def stop(self) -> None:
-        for tracker, enricher in self._cameras.values():
+        for camera, (tracker, enricher) in self._cameras.items():
+            self._judge.take_up(camera)
             tracker.suspend()
             enricher.begin_piece(self.tables.rolls)
         self._conclude()

@@ -53,7 +53,9 @@ def visited_mm(legs: Sequence[Leg], lines: Span) -> list[float]:
         for line, position in zip(leg.lines, leg.ends_mm, strict=True)
         if lines.start < line < lines.stop
     )
-    return [position_mm(legs, lines.start), *inner, position_mm(legs, lines.stop)]
+    # The count may be reset between the last line and the next.
+    ending = (leg.ends_mm[1] for leg in legs if leg.lines.stop == lines.stop and lines.length)
+    return [position_mm(legs, lines.start), *inner, next(ending, position_mm(legs, lines.stop))]
 
 
 def reach_mm(positions: Sequence[float]) -> Ends:

@@ -40,6 +40,10 @@ class Sightings:
         box = (*defect.along_mm, *(defect.across_mm or defect.columns))
         slot = self._open_slots.pop(defect.id, None)
         first = self._open_repeats.pop(defect.id, None)
+        if slot is None and first is None and defect.state == "merged":  # Across a seam.
+            slots = [slot for slot, each in self._defects.items() if each.id == defect.id]
+            self._boxes[:, slots] = np.nan
+            return defect
         if slot is None and first is None:
             first = self._claim(defect, box, now, shares_piece)
         if first is None:

@@ -112,6 +112,13 @@ class PieceTracker:
         models = tuple(dict.fromkeys([*piece.setup.models, *setup.models]))
         self.put(replace(piece, setup=replace(piece.setup, models=models)))
 
+    def carry_on_from(self, origin: Origin, line: int) -> None:
+        """The count was reset. Only a new stretch can carry the piece's millimetres on."""
+        piece = self.open
+        if piece and piece.stretches[-1].lines.length and len(piece.stretches) < MAX_STRETCHES:
+            further = Stretch(stream=origin.stream, restart=origin.restart, lines=Span(line, line))
+            self.put(replace(piece, stretches=(*piece.stretches, further)))
+
     def add_travel(self, travel: Travel) -> None:
         key = self._key(travel.origin)
         if self._odometer is None or self._odometer[0] != key:

@@ -40,6 +40,14 @@ class Boundaries:
         self._setup = setups.choose(None)
         self._chosen_at: int | None = None  # None if the next line needs a recipe to be chosen.
 
+    @property
+    def unapplied(self) -> list[Notice]:
+        """The notices whose piece has had no line yet."""
+        if self._notice is None or self._chosen_at is not None:
+            return [*self._waiting]
+        keys = {"line": None, "stream": None, "was": None}
+        return [msgspec.structs.replace(self._notice, **keys), *self._waiting]
+
     def follow(self, item: Stitched) -> Iterator[Step]:
         match item:
             case Lines() | Missing():

@@ -96,4 +96,28 @@ class Doubted(NamedTuple):
     lines: Span
 
 
-Output = Report | NewOrigin | Start | End | Boundary | Amendment | Doubted
+class Reset(NamedTuple):
+    """The encoder's count stepped back before this line, though the surface went on."""
+
+    origin: Origin
+    line: int
+
+
+class Awaiting(NamedTuple):
+    """Whether the verdict of the piece that ends here must wait for the lines after it."""
+
+    is_waiting: bool
+
+
+SavedKind = Literal["notices", "seams"]
+
+
+class Saved(NamedTuple):
+    """What `Pipeline.resume` must be given after a restart. It replaces the last of its kind."""
+
+    kind: SavedKind
+    content: bytes
+
+
+Mark = NewOrigin | Start | End | Boundary | Amendment | Doubted | Reset | Awaiting
+Output = Report | Mark | Saved

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from linescan.core.camera import Camera
 from linescan.core.events import SCHEMA, Defect, GapReason, event_id
+from linescan.core.frame import Bytes
 from linescan.core.geometry import Box, Span
 from linescan.core.times import timestamp
 from linescan.inference.scorer import Scorer
@@ -80,6 +81,12 @@ class Segment:
             2 * self._spec.coarse_cells, self._spec.patch_cells
         )  # In pairs, and patches.
         return line + (start - line) % math.lcm(rows * self._spec.cell, BAND_LINES)
+
+    def last_lines(self, most: int) -> Bytes:
+        """[channels, lines, width], from a line of the grid if that leaves at least half."""
+        count, stop = self._next_line - self.on_grid(self._next_line - most), self._tiler.lines
+        start = max(0, stop - (count if 2 * count >= most else most))
+        return self._tiler.crop(Box(Span(start, stop), Span(0, self._layout.width)))
 
     def continues_with(self, lines: Lines) -> bool:
         here = (self._origin, self._layout, self._next_line)

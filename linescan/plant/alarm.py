@@ -1,7 +1,7 @@
 """What makes the alarm bit 1, and for how long. It has no clock: each call is given the time."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from threading import Lock
 from typing import Literal, NamedTuple, get_args
 
@@ -32,10 +32,15 @@ class Alarm:
     """Any thread may call it."""
 
     def __init__(self, hold_seconds: float) -> None:
-        self._hold, self._lock = hold_seconds, Lock()
+        self.hold, self._lock = hold_seconds, Lock()
         self._raised: dict[str, _Raised] = {}  # By event id, or by blind camera.
         self._last_pieces: dict[str, Piece] = {}  # By camera.
         self._unstored: dict[str, int] = {}  # The last revision, by id.
+
+    def remember(self, piece: Piece) -> None:
+        """A camera's last piece from before the start. It may go on, or be revised."""
+        with self._lock:
+            self._last_pieces[piece.camera] = piece
 
     def add_event(self, event: Event, now: float) -> None:
         if not isinstance(event, Piece | Periodic | Storm):
@@ -53,7 +58,7 @@ class Alarm:
         with self._lock:
             for camera, state in states.items():
                 if state.activity == "blind":
-                    stop = now + self._hold * (state.reason in get_args(GapReason))
+                    stop = now + self.hold * (state.reason in get_args(GapReason))
                     cause = Cause("blind", camera, None, state.reason)
                     self._raise(f"camera {camera}", _Raised(cause, now, stop))
             self._raised = {key: each for key, each in self._raised.items() if now <= each.stop}
@@ -78,7 +83,7 @@ class Alarm:
         if is_open:
             self._raise(event.id, _Raised(cause, now if is_grave else math.inf, math.inf))
         elif is_grave:
-            self._raise(event.id, _Raised(cause, now, now + self._hold))
+            self._raise(event.id, _Raised(cause, now, now + self.hold))
         else:
             self._raised.pop(event.id, None)
 
@@ -90,17 +95,50 @@ class Alarm:
         if piece.revision and not is_last:  # A review of an old coil must not stop today's.
             return
         self._last_pieces[piece.camera] = piece
-        if piece.verdict == "pass" or (last and is_last and last.verdict == piece.verdict):
+        if piece.verdict == "pass" or (last and is_last and not _is_news(piece, last)):
             return
         waits = piece.verdict == "unknown" and len(piece.partners) < len(piece.setup.partners)
         start = now + PARTNER_SECONDS * waits
         cause = Cause(piece.verdict, piece.camera, piece.piece, "; ".join(piece.reasons[:3]))
-        self._raise(piece.id, _Raised(cause, start, start + self._hold))
+        self._raise(piece.id, _Raised(cause, start, start + self.hold))
 
     def _raise(self, key: str, raised: _Raised) -> None:
         self._raised[key] = raised
         if len(self._raised) > MAX_CAUSES:
             del self._raised[min(self._raised, key=lambda key: self._raised[key].stop)]
+
+
+class Untold:
+    """The causes that no broker has acknowledged. Any thread may call it."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._untold: dict[Cause, None] = {}
+        self._told: set[Cause] = set()  # Of those that still hold.
+
+    @property
+    def causes(self) -> list[Cause]:
+        with self._lock:
+            return [*self._untold]
+
+    def observe(self, causes: list[Cause]) -> None:
+        with self._lock:
+            self._told.intersection_update(causes)
+            self._untold |= {cause: None for cause in causes if cause not in self._told}
+            while len(self._untold) > MAX_CAUSES:
+                del self._untold[next(iter(self._untold))]
+
+    def acknowledge(self, causes: Iterable[Cause]) -> None:
+        with self._lock:
+            for cause in causes:
+                self._told.add(cause)
+                self._untold.pop(cause, None)
+
+
+def _is_news(piece: Piece, before: Piece) -> bool:
+    """One that was cut short has gone on and ended, or its verdict has changed."""
+    has_gone_on = piece.stretches[-1:] != before.stretches[-1:] and "cut_short" in before.doubts
+    return has_gone_on or piece.verdict != before.verdict
 
 
 def _cause_in(event: Periodic | Storm) -> tuple[Cause, bool]:

@@ -33,5 +33,8 @@ CREATE TABLE legs (
 -- Pieces that have ended or changed, and whose verdict is still being made.
 CREATE TABLE unjudged (id TEXT PRIMARY KEY, json TEXT NOT NULL);
 
+-- What a camera's pipeline needs to go on after a restart: notices that wait, and its last lines.
+CREATE TABLE saved (camera TEXT, kind TEXT, content BLOB, checksum INTEGER, PRIMARY KEY (camera, kind));
+
 -- The `seq` at which this store took the place of another.
 CREATE TABLE replacements (seq INTEGER PRIMARY KEY);

@@ -20,6 +20,7 @@ from linescan.core.geometry import Span
 from linescan.core.progress import Progress
 from linescan.pieces.history import Leg, LegKind, SavedPiece, StreamKey
 from linescan.pieces.placing import seen_from
+from linescan.pipeline.report import SavedKind
 from linescan.store.formats import APPLICATION_ID, FORMAT, current, view_as_current
 from linescan.store.query import RECORD, Query, Value, bounded
 
@@ -114,6 +115,18 @@ class StoreReader:
     def progress(self, camera: str, stream: str) -> Progress | None:
         progress: Progress | None = self._value(Progress, "marks", camera=camera, stream=stream)
         return progress
+
+    def saved(self, camera: str) -> dict[SavedKind, bytes]:
+        """One that is damaged is given as empty, so that its loss is known."""
+        sql = "SELECT kind, CAST(content AS BLOB), checksum FROM saved WHERE camera = ?"
+        return {
+            kind: content if content and zlib.crc32(content) == checksum else b""
+            for kind, content, checksum in self.rows(sql, [camera])
+        }
+
+    def last_piece(self, camera: str) -> Piece | None:
+        newest = "SELECT id FROM pieces WHERE camera = ? ORDER BY number DESC LIMIT 1"
+        return next(iter(self._pieces(f"id = ({newest})", [camera], 1)), None)
 
     def picture(self, event_id: str) -> bytes | None:
         rows = self.rows("SELECT png FROM pictures WHERE id = ?", [event_id])

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,11 +30,13 @@ class ScratchStore(StoreWriter):
         with self._failing_to("write"):
             yield self.db
 
-    def forget_all_but(self, piece: Piece | None) -> None:
-        parts = piece.stretches if piece else ()
+    def forget_all_but(self, pieces: Sequence[Piece]) -> None:
+        parts = [stretch for piece in pieces for stretch in piece.stretches]
         kept = " OR ".join(["0", *["(stream = ? AND restart = ? AND stop >= ?)"] * len(parts)])
         values = [value for s in parts for value in (s.stream, s.restart, bounded(s.lines.start))]
         with self.transaction() as db:
+            others = f"type = 'piece' AND id NOT IN ({', '.join('?' * len(pieces))})"
+            db.execute(f"DELETE FROM latest WHERE {others}", [piece.id for piece in pieces])
             for table in ("latest", "legs"):
                 db.execute(f"DELETE FROM {table} WHERE NOT ({kept})", values)
             for table in ("events", "pieces", "stretches", "crossings"):

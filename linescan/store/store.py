@@ -45,6 +45,9 @@ class StoreWriter(StoredHistory, ABC):
             db.executemany("REPLACE INTO marks VALUES (?, ?, ?)", progress)
             db.executemany("REPLACE INTO open_pieces VALUES (?, ?)", pieces)
             db.executemany("REPLACE INTO fixes VALUES (?, ?, ?)", changes.fixes)
+            for of, content in changes.saved.items():
+                row = (*of, content, zlib.crc32(content))
+                db.execute("REPLACE INTO saved VALUES (?, ?, ?, ?)", row)
             for piece_id, piece in changes.unjudged.items():
                 db.execute("DELETE FROM unjudged WHERE id = ?", [piece_id])
                 if piece:

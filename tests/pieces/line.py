@@ -32,11 +32,11 @@ class Line:
 
     def __init__(self, scorer=SCORER, names=("camera",), store=None, recipes=None, **camera):
         self.store, self.log, self.settles = store or ScratchStore(), [], True
-        self._recipes = {}
+        self.recipes, self.awaits_seams = {}, False  # Otherwise each push ends in a pause.
         for name in names:
             partners = tuple(other for other in names if other != name)
             keys = {"name": name, "partners": partners, "mm_per_line": 1, "mm_per_column": 1}
-            self._recipes[name] = [LoadedRecipe(scorer, Camera(**keys | camera))] + [
+            self.recipes[name] = [LoadedRecipe(scorer, Camera(**keys | camera))] + [
                 LoadedRecipe(other, Camera(**keys | camera, recipe=pattern), (pattern,))
                 for pattern, other in (recipes or {}).items()
             ]
@@ -44,25 +44,29 @@ class Line:
 
     def start(self):
         """Without `stop` before it, this is a crash."""
-        cameras = [Viewpoint(name, "group") for name in self._recipes]
+        cameras = [Viewpoint(name, "group") for name in self.recipes]
         self.machine = Pieces(self.store, cameras, Tables())
         self.pipelines = {
             name: Pipeline(
                 recipes, partial(self.machine.handle, name), partial(self.store.progress, name)
             )
-            for name, recipes in self._recipes.items()
+            for name, recipes in self.recipes.items()
         }
+        for name, pipeline in self.pipelines.items():
+            pipeline.resume(self.store.saved(name))
         return self.commit()
 
     def stop(self):
         for pipeline in self.pipelines.values():
-            pipeline.finish()
+            pipeline.stop()
         self.machine.stop()
         return self.commit()
 
     def push(self, *messages, camera="camera"):
         for message in messages:
             self.pipelines[camera].push(message)
+        if not self.awaits_seams:
+            self.pipelines[camera].stop_awaiting()
         return self.commit()
 
     def flush(self):

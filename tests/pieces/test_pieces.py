@@ -170,12 +170,12 @@ def test_a_loss_across_a_boundary_leaves_both_pieces_in_doubt():
     assert [gap.piece for gap in line.of("gap")] == ["a"]
 
 
-@pytest.mark.parametrize(("start", "verdict"), [(101, "pass"), (20, "pass"), (5000, "unknown")])
-def test_an_encoder_that_leaps_ahead_leaves_a_gap(start, verdict):
+@pytest.mark.parametrize(("start", "verdict"), [(101, "pass"), (20, "unknown"), (5000, "unknown")])
+def test_an_encoder_that_leaps_leaves_a_gap(start, verdict):
     line = Line().push(frame(strip(100, 64), position_mm=(0, 100)))
     line.push(frame(strip(100, 64), 100, position_mm=(start, start + 100)), END)
     assert line.pieces[0][3] == verdict
-    assert [gap.along_mm for gap in line.of("gap")] == [(100, 5000)] * (start == 5000)
+    assert [gap.along_mm for gap in line.of("gap")] == [(*sorted([100, start]),)] * (start != 101)
 
 
 @pytest.mark.parametrize("ended", [False, True])

@@ -216,6 +216,22 @@ def test_a_leap_at_a_boundary_is_on_both_pieces_and_a_reset_on_neither(start, ve
     assert Line().push(first, END, replace(second, piece="b"), END).verdicts == ["pass"] * 2
 
 
+@pytest.mark.parametrize("where", ["between frames", "in a frame", "at a restart"])
+def test_a_reset_in_the_middle_of_a_piece_is_a_gap_and_adds_no_length(where):
+    pixels, line = strip(1000, 32, spots=[(500, 508, 8, 16)]), Line(mm_per_line=None)
+    line.push(frame(pixels, piece="a", position_mm=(0, 1000)), END)
+    line.push(frame(strip(1000, 32), 1000, piece="b", position_mm=(22000, 23000)))
+    if where == "at a restart":
+        line.stop().start()
+    ends = (23000 if where == "in a frame" else 0, 1000)
+    line.push(frame(pixels, 2000, position_mm=ends), END)
+    assert line.of("piece")[1].length_m == 2
+    assert [(gap.piece, gap.along_mm) for gap in line.of("gap")] == [("b", (0, 23000))]
+    assert [(each.along_mm, each.from_head_m) for each in line.of("defect")][1:] == [
+        ((500, 508), 1.5)
+    ]
+
+
 STILL = Control("heartbeat", "s", 100, moving=False, time_ns=0)
 
 

@@ -66,12 +66,11 @@ def test_a_gap_belongs_to_the_piece_that_was_open(grey):
 @pytest.mark.parametrize(
     "second",
     [
-        frame(strip(50, 32, spots=[(0, 8, 8, 16)]), 48, piece="next"),
         frame(strip(50, 40, spots=[(0, 8, 8, 16)]), 48),
         frame(strip(50, 32, spots=[(0, 8, 8, 16)]), 48, direction=-1),
         frame(strip(50, 32, spots=[(0, 8, 8, 16)]).astype(np.uint16) << 8, 48),
     ],
-    ids=["piece", "width", "direction", "type"],
+    ids=["width", "direction", "type"],
 )
 def test_a_changed_header_ends_the_segment(grey, second):
     run = Run(grey).push(frame(strip(48, 32, spots=[(40, 48, 8, 16)])), second).finish()

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from linescan.core.camera_state import CameraState
 from linescan.core.events import Periodic, Piece, Storm
 from linescan.core.geometry import Span
-from linescan.core.piece import Setup
+from linescan.core.piece import Setup, Stretch
 from linescan.plant.alarm import MAX_CAUSES, Alarm
 from tests.made_events import _COMMON, defect, gap
 
@@ -60,6 +60,16 @@ def test_the_last_piece_is_followed_through_its_revisions(alarm):
     assert kinds(alarm, 2) == ["hold"]
     alarm.add_event(piece("pass", revision=2), 2)
     assert kinds(alarm, 3) == []
+
+
+@pytest.mark.parametrize("verdict", ["hold", "unknown"])
+def test_a_piece_that_goes_on_after_a_restart_raises_it_when_it_ends(alarm, verdict):
+    first, whole = ((Stretch(stream="s", lines=Span(0, stop)),) for stop in (10, 20))
+    alarm.remember(piece(verdict, stretches=first, doubts=("cut_short",)))
+    alarm.add_event(piece(verdict, stretches=whole, revision=1), 0)
+    assert kinds(alarm, 1) == [verdict]
+    alarm.add_event(piece(verdict, stretches=whole, revision=2, piece="renamed"), 20)
+    assert kinds(alarm, 21) == []
 
 
 def test_a_piece_waits_a_little_for_its_other_cameras(alarm):

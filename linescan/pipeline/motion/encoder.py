@@ -1,6 +1,5 @@
 """Read from one stream's positions which way the surface goes, and where it outran the camera."""
 
-import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ OVERSPEED = 1.1  # Wheel wear and slip stay well below this.
 MOST_OWED_LINES = 64
 # With no `mm_per_line`, a frame holds a leap if it is this much faster than those around it.
 LEAP_RATIO, FRAMES_BEFORE, FRAMES_AFTER = 5, 8, 2
+RESET_RATIO = 20  # Nothing rolls back this much faster than it has ever gone.
 
 
 class _Pace(NamedTuple):
@@ -28,6 +28,34 @@ class _Pace(NamedTuple):
     origin: Origin
     line: int
     ends_mm: tuple[float, float]
+
+
+class Leap(NamedTuple):
+    gap: Missing
+    is_back: bool
+    is_at_boundary: bool
+
+
+class Resets:
+    """A count that is reset within a frame must not be taken for travel backwards."""
+
+    def __init__(self) -> None:
+        self._stream: tuple[str, int] | None = None
+        self._pace = self._fastest = 0.0  # Millimetres in a line. The first is the last that moved.
+
+    def mended(self, lines: Lines) -> Lines:
+        """Such a frame goes at the pace of the one before, so the leap lies at its first line."""
+        if lines.origin[:2] != self._stream:
+            self._stream, self._pace, self._fastest = lines.origin[:2], 0, 0
+        if lines.position_mm is None:
+            return lines
+        (start, stop), count = lines.position_mm, lines.span.length
+        plausible = RESET_RATIO * self._fastest * max(count, COARSEST_STEP_LINES)
+        if (stop - start) * self._pace < 0 and abs(stop - start) > plausible:
+            return replace(lines, position_mm=(stop - self._pace * count, stop))
+        self._pace = (stop - start) / count or self._pace
+        self._fastest = max(self._fastest, abs(self._pace))
+        return lines
 
 
 class Heading:
@@ -68,31 +96,30 @@ class Leaps:
 
     def __init__(self, last_mm: tuple[float, float] | None) -> None:
         self.last_mm = last_mm  # Of the latest lines, while the next must begin where they ended.
-        self._seen_mm = (min(last_mm), max(last_mm)) if last_mm else (math.inf, -math.inf)
+        self.may_be_reset = False  # Whether a piece begins with the next lines.
         self._unmoved_lines = 0
         self._owed_lines: float = ROUNDING_LINES  # By how much the count may be behind.
         self._paces: deque[_Pace] = deque(maxlen=FRAMES_BEFORE + 1 + FRAMES_AFTER)
         self._unjudged = 0  # The last of those.
         self._told_at: int | None = None  # The line of the last leap between two frames.
 
-    def before(self, lines: Lines, camera: Camera, *, begins_piece: bool) -> Missing | None:
-        """A step back loses nothing if it lands on surface that was seen, or begins a piece."""
+    def before(self, lines: Lines, camera: Camera) -> Leap | None:
+        """A step back loses nothing where a piece begins: many plants reset the count there."""
         last, self.last_mm = self.last_mm, lines.position_mm
-        if lines.position_mm is None:
+        is_at_boundary, self.may_be_reset = self.may_be_reset, False
+        if last is None or lines.position_mm is None:
             return None
-        (start, stop), (low, high) = lines.position_mm, self._seen_mm
-        self._seen_mm = min(low, start, stop), max(high, start, stop)
-        if last is None or start == last[1]:
-            return None
+        start, stop = lines.position_mm
         step, pitch = start - last[1], camera.mm_per_line or abs(stop - start) / lines.span.length
         if abs(step) <= max(ROUNDING_LINES * pitch, ROUNDING_MM):
             return None
-        travels = stop - start, last[1] - last[0]
-        is_ahead = not any(travels) or any(step * travel > 0 for travel in travels)
-        if not is_ahead and (begins_piece or low <= start <= high):
+        travels = [travel for travel in (stop - start, last[1] - last[0]) if travel]
+        is_back = all(step * travel < 0 for travel in travels) if travels else step < 0
+        if is_back and is_at_boundary:
             return None
         self._told_at = lines.span.start
-        return _leap(lines.origin, lines.span.start, (last[1], start), camera)
+        gap = _leap(lines.origin, lines.span.start, (last[1], start), camera)
+        return Leap(gap, is_back, is_at_boundary)
 
     def checked(self, lines: Lines, camera: Camera) -> Lines:
         """Mark lines that went by too fast for `mm_per_line`."""

@@ -9,7 +9,7 @@ from threading import Thread
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from linescan.core.camera_state import CameraState
-from linescan.core.events import Event
+from linescan.core.events import Event, Piece
 from linescan.plant.alarm import Alarm
 from linescan.plant.mqtt.alarm_link import AlarmLink
 from linescan.plant.mqtt.connection import FAREWELL_SECONDS
@@ -40,7 +40,7 @@ class MqttService:
         )
         counts = {result: notices.labels(result) for result in RESULTS}
         self._events = EventLink(broker, self._outbox)
-        alarm_link = AlarmLink(
+        self._alarm_link = AlarmLink(
             broker,
             self._alarm,
             states,
@@ -48,9 +48,12 @@ class MqttService:
             NoticeFilter(notify),
             lambda result: counts[result].inc(),
         )
-        self._links = self._events, alarm_link
+        self._links = self._events, self._alarm_link
         self._threads: list[Thread] = []
         self._measure(registry)
+
+    def remember(self, piece: Piece) -> None:
+        self._alarm.remember(piece)
 
     def add_event(self, event: Event) -> None:
         self._alarm.add_event(event, time.monotonic())
@@ -62,6 +65,7 @@ class MqttService:
 
     def start(self, threads: Supervisor) -> None:
         self._threads = [threads.start(f"mqtt {link.name}", link.run) for link in self._links]
+        self._threads.append(threads.start("mqtt causes", self._alarm_link.watch))
 
     def close(self) -> None:
         """A thread that still waits for a broker is left behind. Its events are in the store."""

@@ -2,6 +2,7 @@
 
 import socket
 import sqlite3
+import time
 from contextlib import closing
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from linescan import Sender
 from linescan.core.errors import StoreError
+from linescan.core.notice import Notice
 from linescan.pieces.history import Changes
 from linescan.store.reader import FILE_NAME
 from linescan.store.store import Store
@@ -179,6 +181,36 @@ def test_unstored_events_wait_for_a_broker_that_is_away_too(rig, mosquitto, mqtt
         until(lambda: rig.metric("unstored_events") == 2)
         mosquitto.start()
         until(lambda: [e["type"] for e in consumer.values("events")] == ["defect", "piece"])
+
+
+def test_a_cause_that_came_and_went_with_the_broker_away_is_raised(rig, mosquitto, mqtt, consume):
+    consumer = consume()
+    mosquitto.stop()
+    rig.start(mqtt=mqtt | {"alarm_seconds": 1})
+    send_coil(rig, "bad")
+    until(lambda: rig.events(type="piece"))
+    time.sleep(1.5)
+    mosquitto.start()
+    until(lambda: consumer.texts("alarm")[-2:] == ["1", "0"])
+    assert [cause["piece"] for each in consumer.values("causes") for cause in each] == ["bad"]
+
+
+def test_a_restart_loses_no_defect_no_notice_and_no_alarm(rig, mqtt, consume):
+    pixels = strip(256, 64, spots=[(60, 68, 8, 16)])
+    rig.start(mqtt=mqtt)
+    rig.daemon.notify(Notice(piece="first", stream="s", line=0))
+    rig.daemon.notify(Notice(piece="second", stream="s", line=192))
+    rig.pusher().send_multipart(frame_parts(pixels[:64], line=0))
+    until(lambda: rig.metric("messages_total") == 1)
+    rig.stop()
+    sender, consumer = rig.start(mqtt=mqtt).pusher(), consume()
+    consumer.wait_for("causes", "[]")
+    sender.send_multipart(frame_parts(pixels[64:], line=64))
+    sender.send_multipart(control_parts("end"))
+    until(lambda: [cause["piece"] for cause in consumer.values("causes")[-1]] == ["first"])
+    until(lambda: len(rig.events(type="piece")) == 2)
+    counts = {event["piece"]: event["counts"] for event in rig.events(type="piece")}
+    assert counts == {"first": {"spot": 1}, "second": {}}
 
 
 def test_a_held_piece_raises_the_alarm_for_a_while(rig, mqtt, consume):

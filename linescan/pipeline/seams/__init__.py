@@ -1,0 +1,1 @@
+"""Where one segment ends and the surface goes on in another, look at both sides together."""
