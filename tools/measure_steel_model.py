@@ -103,9 +103,10 @@ def outlines(events):
 
 
 def print_speed(model, clean):
-    """Each sound frame that fills the width is mirrored along the strip into 1,024 lines."""
+    """Each sound frame that fills the width is mirrored both ways into 1,024 lines."""
     full = [x.pixels for x in clean if x.pixels.mean(axis=0).min() > 20]
-    frames = [Example("", "", np.vstack([x, x[::-1]] * 2)).frame for x in full]
+    mirrored = (np.vstack([x, x[::-1], x[:, ::-1], x[::-1, ::-1]]) for x in full)
+    frames = [Example("", "", pixels).frame for pixels in mirrored]
     pixels, reports = sum(frame.pixels.size for frame in frames), []
 
     def inspect():

@@ -65,16 +65,19 @@ def _pixels_per_second(own: CameraConfig, scorer: Scorer) -> float:
     from linescan.core.frame import Frame
     from linescan.pipeline.pipeline import Pipeline
     from linescan.pipeline.recipe import LoadedRecipe
+    from linescan.pipeline.surface.blind.repeats import RECALLED_LINES
 
     cv2.setNumThreads(1)
     camera, spec = own.camera, scorer.model.spec
     width = camera.calibration.width if camera.calibration else 512 * min(spec.scale, 8)
     shape = (1024, width, len(spec.channels))
-    frame = Frame(np.random.default_rng(0).integers(120, 128, shape, np.uint8), spec.channels)
+    rng = np.random.default_rng(0)
+    # Lines that came back any sooner would be repeats, which are not scored.
+    noise = [rng.integers(120, 128, shape, np.uint8) for _ in range(RECALLED_LINES // shape[0] + 1)]
     pipeline = Pipeline([LoadedRecipe(scorer, camera)], lambda output: None)
     frames, started = 0, time.perf_counter()
     while time.perf_counter() - started < TRIAL_SECONDS:
-        pipeline.push(frame)
+        pipeline.push(Frame(noise[frames % len(noise)], spec.channels))
         frames += 1
     pipeline.finish()
     return frames * shape[0] * width / (time.perf_counter() - started)

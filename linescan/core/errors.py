@@ -51,3 +51,10 @@ class FrameError(LinescanError):
     def __init__(self, reason: RejectReason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+class MonochromeError(FrameError):
+    """A grey frame has come for a model that needs colours."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("channels", message)

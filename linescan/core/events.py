@@ -11,7 +11,22 @@ from linescan.core.piece import Setup, Stretch
 SCHEMA = 1
 
 GapReason = Literal[
-    "lost", "unpaired", "engine", "no_surface", "dark", "saturated", "frozen", "overspeed"
+    "lost",
+    "unpaired",
+    "engine",
+    "no_surface",
+    "dark",
+    "saturated",
+    "frozen",
+    "overspeed",
+    "repeated",
+    "covered",
+    "defocused",
+    "dead_tap",
+    "narrowed",
+    "glare",
+    "flicker",
+    "monochrome",
 ]
 Outcome = Literal["inspected", "idle", GapReason]
 Detector = Literal["cnn", "threshold"]

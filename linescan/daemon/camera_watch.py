@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from threading import Lock
 
 from linescan.core.camera_state import BlindReason, CameraState, StateReason
+from linescan.core.errors import FrameError, MonochromeError
 from linescan.core.events import GapReason
 from linescan.core.frame import Control
 from linescan.pipeline.report import Accounted
 
 RECENT_SECONDS = 2.0
 BLIND_LINES = 1024  # Fewer missed lines than this, recently, are left to the piece's verdict.
+_LIKELIEST: tuple[BlindReason, ...] = ("monochrome", "rejected", "unpaired", "no_frames")
 
 
 class CameraWatch:
@@ -42,8 +44,8 @@ class CameraWatch:
                 self._gap = None
         return None
 
-    def add_rejected(self) -> None:
-        self._add_other("rejected")
+    def add_rejected(self, error: FrameError) -> None:
+        self._add_other("monochrome" if isinstance(error, MonochromeError) else "rejected")
 
     def add_control(self, control: Control) -> None:
         """A heartbeat that does not say whether the surface moves excuses no silence."""
@@ -84,9 +86,8 @@ class CameraWatch:
         if sum(lines for at, lines, _ in self._missed if now - at < RECENT_SECONDS) >= BLIND_LINES:
             return self._missed[-1][2]
         if now > self._deadline:
-            likeliest: tuple[BlindReason, ...] = ("rejected", "unpaired", "no_frames")
-            ages = {reason: now - self._instead.get(reason, -math.inf) for reason in likeliest}
-            return next((each for each in likeliest if ages[each] < self._silence), "silent")
+            ages = {reason: now - self._instead.get(reason, -math.inf) for reason in _LIKELIEST}
+            return next((each for each in _LIKELIEST if ages[each] < self._silence), "silent")
         if self._deadline == math.inf:
             return "between_pieces"
         if self._is_at_rest and now - self._frame_at > RECENT_SECONDS:

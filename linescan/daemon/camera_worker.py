@@ -136,7 +136,7 @@ class CameraWorker:
                 self._push_coalesced()  # Those frames came before it.
                 self._coalescer.follow(None)
                 self._pipeline.add_rejected()
-            self._observers.watch.add_rejected()
+            self._observers.watch.add_rejected(error)
             self._metrics.rejected[error.reason].inc()
             self._throttle.warn(error.reason, f"rejected a message: {error}")
         if self._timer.is_due(started):

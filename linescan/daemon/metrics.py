@@ -23,6 +23,7 @@ from linescan.core.events import Agreement, Defect, Event, Outcome, Periodic, Pi
 from linescan.core.frame import Channel, Control, Frame
 from linescan.daemon.disagreement import ShadowAgreement
 from linescan.pieces.counting import counts
+from linescan.pipeline.detect.cells import Stage
 from linescan.pipeline.report import Report
 from linescan.pipeline.surface.faults import SATURATED_LEVEL
 from linescan.pipeline.tiles.preprocess import planes_of
@@ -36,6 +37,7 @@ _COUNTERS = {
     "peers_refused": ("Handshakes refused, by a camera's socket or the publisher.", "socket"),
     "busy_seconds": ("Time spent inspecting. A rate of 1 is the camera's limit.", "camera"),
     "defects": ("Defects closed, without second sightings and nuisances.", "camera", "class"),
+    "scored_pixels": ("The area that the screen, and the verifier, scored.", "camera", "stage"),
     "detections": ("What the CNN and the threshold detector saw.", "camera", "agreement"),
     "shadow_detections": ("What the live and the shadow model saw.", "camera", "agreement"),
     "pieces": ("Pieces finished, by their first verdict.", "camera", "verdict"),
@@ -125,6 +127,7 @@ class CameraMetrics:
         self.stages = metrics.stages
         self._lines = self._by_label("lines", get_args(Outcome))
         self._detections = self._by_label("detections", get_args(Agreement))
+        self._area = self._by_label("scored_pixels", get_args(Stage))
         self._pieces = self._by_label("pieces", get_args(Verdict))
         self.rejected = self._by_label("messages_rejected", get_args(RejectReason))
         self.shadow = self._by_label("shadow_detections", get_args(ShadowAgreement))
@@ -195,6 +198,8 @@ class CameraMetrics:
                 self._metrics.counters["defects"].labels(self._camera, defect.label).inc()
         for agreement, count in report.agreement.items():
             self._detections[agreement].inc(count)
+        for stage, pixels in report.area.items():
+            self._area[stage].inc(pixels)
         for outcome, count in report.lines.items():
             self._lines[outcome].inc(count)
 

@@ -3,14 +3,14 @@
 It has no socket, thread, clock or file. The daemon and the offline session both drive it.
 """
 
-import math
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import DecodeError
 from msgspec.structs import replace
 
-from linescan.core.errors import FrameError
+from linescan.core.errors import FrameError, MonochromeError
 from linescan.core.frame import Channel, Control, Frame
 from linescan.core.geometry import Span
 from linescan.core.notice import Notice
@@ -51,6 +51,7 @@ from linescan.pipeline.stitch.stitcher import (
     Stitcher,
     StreamBegins,
 )
+from linescan.pipeline.surface.blind.memory import StreamMemory
 from linescan.pipeline.tiles.flat_field import check_fit
 
 
@@ -90,7 +91,8 @@ class Pipeline:
         self._doubts_ahead: dict[LineDoubt, None] = {}  # For the next line.
         self._last_line: tuple[Origin, Span] | None = None  # Of the open piece.
         self._travel: list[Travel] = []  # For the next report.
-        self._background: tuple[tuple[str, int] | None, float] = None, math.nan
+        self._memory = StreamMemory(None, 0)
+        self._was_grey = False  # Whether a grey frame has been refused since the last good one.
         self._progress: Progress | None = None  # The last that was delivered.
 
     @property
@@ -111,7 +113,7 @@ class Pipeline:
             self._doubts_ahead["seam_unscored"] = None
 
     def push(self, message: Frame | Control) -> Receipt | None:
-        """Raises `FrameError`, and changes nothing, if the model cannot use the frame."""
+        """Raises `FrameError`, and changes no stream, if the model cannot use the frame."""
         self._time_ns = message.time_ns
         receipt = None
         if isinstance(message, Frame):
@@ -189,12 +191,17 @@ class Pipeline:
                 "size", f"the frame is {width} px wide, and the calibration {calibration.width}"
             )
         header = self._boundaries.header
-        arrival, items = self._stitcher.push_frame(frame)
+        try:
+            arrival, items = self._stitcher.push_frame(frame)
+        except MonochromeError:
+            self._was_grey = True
+            raise
         if arrival is None:
             return None
         is_whole = any(isinstance(item, Lines) for item in items)
         self._doubt(self._losses.before_frame(frame, is_whole=is_whole), next_line_too=True)
         self._follow(items)
+        self._was_grey = False
         line = arrival.before.accounted
         line = self._segment.on_grid(line) if self._segment else line
         resume = replace(arrival.before, accounted=line, seen=line, piece=header)
@@ -297,9 +304,9 @@ class Pipeline:
     def _score(self, lines: Lines) -> None:
         if self._segment is None or not self._segment.continues_with(lines):
             self._settle()
-            stream, level = self._background
-            level = level if stream == (lines.origin.stream, lines.origin.restart) else math.nan
-            self._segment = Segment(lines, self._scorer, self._camera, self._coverage, level)
+            if self._memory.stream != lines.origin[:2]:
+                self._memory = StreamMemory(lines.origin[:2], len(lines.planes))
+            self._segment = Segment(lines, self._scorer, self._camera, self._coverage, self._memory)
         self._seams.add(lines, self._camera.recipe)
         self._send(self._segment.push(lines))
         if lines.resting:
@@ -311,6 +318,8 @@ class Pipeline:
         self._finish_segment()
         self._seams.forget()
         self.stop_awaiting()
+        if self._was_grey and item.reason == "lost" and item.length_known:
+            item = dataclasses.replace(item, reason="monochrome")
         report = Report(accounted=[Accounted(item.span, item.reason, None, self._time_ns)])
         self._coverage.missed(item, self._time_ns, report)
         report.progress = self._coverage.progress(None)
@@ -335,6 +344,7 @@ class Pipeline:
         if self._last_line:
             self._doubt(self._losses.at_end_of_piece(), next_line_too=next_line_too)
         self._last_line = None
+        self._memory.end_piece()
 
     def _settle(self) -> None:
         """Close every event, and account for every line so far."""
@@ -354,7 +364,7 @@ class Pipeline:
                 self._deliver(output)
             self.stop_awaiting()
             self._has_unsaved_seams = True
-            self._background, self._segment = self._segment.background, None
+            self._segment = None
 
     def _send(self, reports: Iterable[Report]) -> None:
         for report in reports:

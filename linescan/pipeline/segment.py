@@ -20,6 +20,7 @@ from linescan.pipeline.line_positions import LinePositions
 from linescan.pipeline.report import Accounted, LineOutcome, Report
 from linescan.pipeline.stitch.stitcher import Lines, Missing
 from linescan.pipeline.surface.bands import BAND_LINES, runs_of
+from linescan.pipeline.surface.blind.memory import StreamMemory
 from linescan.pipeline.surface.faults import CODES, REASONS
 from linescan.pipeline.surface_log import SurfaceLog
 from linescan.pipeline.tiles.block import Block
@@ -37,7 +38,7 @@ class Segment:
         scorer: Scorer,
         camera: Camera,
         coverage: Coverage,
-        background_level: float,
+        memory: StreamMemory | None,
     ) -> None:
         self._origin, self._layout, self._next_line = first.origin, first.layout, first.span.start
         self._first_line = first.span.start
@@ -49,13 +50,7 @@ class Segment:
             flat_field = FlatField(camera.calibration, self._spec, first.layout.direction)
             self._calibration_id = camera.calibration.id
         width, finds_edges = first.layout.width, camera.surface == "auto"
-        self._tiler = Tiler(
-            self._spec,
-            width,
-            flat_field,
-            finds_edges=finds_edges,
-            background_level=background_level,
-        )
+        self._tiler = Tiler(self._spec, width, flat_field, finds_edges=finds_edges, memory=memory)
         kinds = 2 if self._spec.nuisance else 1  # Defects, then nuisances.
         self._kinds = [
             Findings(self._spec, camera.decide, self._cells_per_row) for _ in range(kinds)
@@ -67,11 +62,6 @@ class Segment:
             np.zeros((1, 2), np.int32),
             -1,
         )  # With one earlier line.
-
-    @property
-    def background(self) -> tuple[tuple[str, int], float]:
-        """The stream, and the level of the background that its later segments may assume."""
-        return self._origin[:2], self._tiler.finder.background_level
 
     def on_grid(self, line: int) -> int:
         start = self._next_line - self._tiler.lines  # Moved on by each standstill.

@@ -1,5 +1,6 @@
 import pytest
 
+from linescan.core.errors import FrameError, MonochromeError
 from linescan.core.frame import Control
 from linescan.core.geometry import Span
 from linescan.daemon.camera_watch import CameraWatch
@@ -23,7 +24,9 @@ def state_after(story):
         elif word in CONTROLS:
             watch.add_control(CONTROLS[word])
         elif word == "junk":
-            watch.add_rejected()
+            watch.add_rejected(FrameError("header", word))
+        elif word == "grey":
+            watch.add_rejected(MonochromeError(word))
         elif word == "red":
             watch.add_frame(is_whole=False)
         elif word != "stall":
@@ -46,6 +49,8 @@ def state_after(story):
         ("inspected 6 still 11", "blind silent"),
         ("inspected 6 still 1 moving", "idle starting"),
         ("inspected 6 junk 6 junk", "blind rejected"),
+        ("grey 6 grey junk 6 grey", "blind monochrome"),
+        ("grey 11 junk", "blind rejected"),
         ("red 6 red 6 red", "blind unpaired"),
         ("inspected end 1000", "idle between_pieces"),
         ("inspected end 1000 beat 1000", "idle between_pieces"),

@@ -81,8 +81,9 @@ def test_imagezmq_works_unchanged(rig, replies, jpeg):
     else:
         sender = imagezmq.ImageSender(ANY_PORT, REQ_REP=False)
         rig.start(camera | {"bind": None, "connect": sender.zmq_socket.last_endpoint.decode()})
-    bgr = strip(128, 64, 3, [SEAM])[:, :, ::-1].copy()
-    bgr[::2, 48:, :2] += 60  # JPEG would smooth less than this into a frozen picture.
+    bgr = strip(256, 64, 3, [SEAM])[:, :, ::-1].copy()
+    # JPEG would smooth less than this into the picture of a blind camera.
+    bgr[:, :, :2] += np.random.default_rng(0).integers(30, size=(256, 64, 2), dtype=np.uint8)
 
     def send(image):
         if jpeg:

@@ -24,10 +24,10 @@ def announce_often(monkeypatch):
 
 
 def blotchy(rng, lines, width, cell):
-    """Blobs that branch, join and run off the edges."""
+    """Blobs that branch, join and run off the edges. None is so bright as to be glare."""
     coarse = rng.normal(140, 70, (lines // (2 * cell) + 2, width // cell + 2, 2))
     smooth = cv2.resize(coarse, (width, lines), interpolation=cv2.INTER_LINEAR)
-    return np.clip(smooth + rng.normal(0, 12, smooth.shape), 0, 255).astype(np.uint8)
+    return np.clip(smooth.clip(max=225) + rng.normal(0, 12, smooth.shape), 0, 255).astype(np.uint8)
 
 
 def random_case(seed):

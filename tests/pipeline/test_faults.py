@@ -53,8 +53,9 @@ def test_one_failed_channel_is_enough(reason):
 
 
 @pytest.mark.parametrize("period", [2, 4, 16, 64])
-def test_a_pattern_that_repeats_is_not_frozen(scorer, period):
-    pixels = np.tile(steel(320)[:period], (1024 // period, 1, 1))
+def test_a_pattern_that_repeats_under_fresh_noise_is_no_fault(scorer, period):
+    levels = np.tile(steel(320)[:period, :, 0], (1024 // period, 1))
+    pixels = noisy(levels.astype(np.float32), np.random.default_rng(1))
     assert Run(scorer).push(frame(pixels)).finish().total("lines") == {"inspected": 1024}
 
 

@@ -164,7 +164,8 @@ def test_noise_and_a_lamp_are_no_motion(rail, height, lamp_goes_off):
 @pytest.mark.parametrize("sense", [1, -1])
 def test_with_no_direction_a_change_of_sense_is_a_reversal(rail, sense, height):
     pixels = simulated(512, 3)
-    frames = travel(*((pixels[::way], 128 * way * sense) for way in (1, -1, 1)))
+    step, again = 128 * sense, pixels ^ 1  # The very same lines would be repeats.
+    frames = travel((pixels, step), (pixels[::-1], -step), (again, step))
     told = [replace(each, direction=way) for each, way in zip(frames, (1, -1, 1), strict=True)]
     piece, line = judged(rail, frames, height)
     assert found(line) == found(judged(rail, told)[1])

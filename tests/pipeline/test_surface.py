@@ -188,8 +188,8 @@ def test_real_pictures_of_steel_alone_are_all_inspected(data):
             assert is_all_inspected(pixels), path
 
 
-def test_a_pause_holds_back_nothing_of_steel_that_fills_the_picture(scorer):
-    levels = np.full((100, 640), STEEL, np.float32)
+def test_a_pause_holds_back_little_of_steel_that_fills_the_picture(scorer):
+    levels = np.full((192, 640), STEEL, np.float32)
     levels[40:48, 80:88] = BACKGROUND
     run = Run(scorer).push(frame(noisy(levels, np.random.default_rng(0))))
     run.inspector.flush()

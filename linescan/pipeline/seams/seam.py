@@ -111,7 +111,7 @@ class Seam:
         calibration, first = camera.calibration, self.tail[0]
         if calibration and calibration.width != first.layout.width:
             return
-        segment = Segment(first, scorer, camera, Coverage(camera), np.nan)
+        segment = Segment(first, scorer, camera, Coverage(camera), memory=None)
         for lines in (*self.tail, *self.head):
             yield from segment.push(lines)
         yield from segment.finish()

@@ -16,9 +16,11 @@ from linescan.core.geometry import Span
 from linescan.pipeline.surface.bands import runs_of
 
 # A line with several faults has the lowest of their codes.
-REASONS: dict[int, GapReason] = dict(
-    enumerate(("engine", "no_surface", "dark", "saturated", "frozen"), start=1)
-)
+_BY_RANK: tuple[GapReason, ...] = (
+    "engine", "no_surface", "repeated", "dark", "saturated", "frozen",
+    "flicker", "dead_tap", "glare", "monochrome", "covered", "defocused", "narrowed",
+)  # fmt: skip
+REASONS = dict(enumerate(_BY_RANK, start=1))
 CODES = {reason: code for code, reason in REASONS.items()}  # A sound line has 0.
 
 DARK_LEVEL = 20
@@ -28,6 +30,8 @@ SATURATED_SHARE = 0.95
 # Where there may be a background, darker pixels do not count towards that share.
 SURFACE_LEVEL = 72
 NARROWEST_GLARE = 0.1  # Of the width.
+
+NARROWEST_WITH_BACKGROUND = 256  # A narrower picture is taken to be cropped to the surface.
 
 GAP_LINES = 64
 UNSCORED_LINES = 256
@@ -48,6 +52,15 @@ def faults_of(planes: Bytes, lines: Span, known: Bytes, *, has_background: bool)
     codes = np.stack([_codes(plane[around.slice], has_background) for plane in planes])
     codes = np.vstack([known, codes[:, lines.start - start : lines.stop - start]])
     return np.asarray((codes - 1).min(axis=0) + 1, np.uint8)  # 0 wraps round, and so comes last.
+
+
+def is_all_faulty(planes: Bytes) -> bool:
+    """Whether these lines have one of the faults here, from the first to the last."""
+    codes = (
+        _codes(plane, has_background=plane.shape[1] >= NARROWEST_WITH_BACKGROUND)
+        for plane in planes
+    )
+    return any(each[0] and (each == each[0]).all() for each in codes)
 
 
 def _codes(lines: Bytes, has_background: bool) -> Bytes:
@@ -90,7 +103,8 @@ class FaultLengths:
             if code and is_last and not (final or is_long):
                 certain = start
                 break
-            if is_long or stop - start >= GAP_LINES:
+            # No defect looks like a repeat, however short.
+            if is_long or stop - start >= GAP_LINES or code == CODES["repeated"]:
                 faults[start:stop] = code
             unscored[start:stop] = is_long and code not in (0, CODES["saturated"])
             continuing = code if is_long else 0

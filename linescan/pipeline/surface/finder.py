@@ -13,11 +13,16 @@ from numpy.typing import NDArray
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Span
 from linescan.pipeline.surface.bands import BAND_LINES, MEDIAN_REACH, profiles_of
-from linescan.pipeline.surface.faults import CODES, FaultLengths, faults_of
+from linescan.pipeline.surface.blind.repeats import RUN_LINES
+from linescan.pipeline.surface.blind.sight import LAG, Sight
+from linescan.pipeline.surface.faults import (
+    CODES,
+    NARROWEST_WITH_BACKGROUND,
+    FaultLengths,
+    faults_of,
+)
 from linescan.pipeline.surface.outline import REACH, Outline
 from linescan.pipeline.surface.tracker import EdgeTracker
-
-NARROWEST_WITH_BACKGROUND = 256  # A narrower picture is taken to be cropped to the surface.
 
 
 class LineStatus(NamedTuple):
@@ -35,7 +40,7 @@ class LineStatus(NamedTuple):
     @property
     def blank(self) -> NDArray[np.bool_]:
         """The lines that a tile must not see, or it would take the surface's end for a defect."""
-        return self.unscored & np.not_equal(self.faults, CODES["frozen"])
+        return self.unscored & (self.faults != CODES["frozen"]) & (self.faults != CODES["repeated"])
 
     def part(self, lines: slice) -> LineStatus:
         return LineStatus(self.faults[lines], self.unscored[lines], self.backgrounds[lines])
@@ -43,9 +48,14 @@ class LineStatus(NamedTuple):
 
 class SurfaceFinder:
     def __init__(
-        self, width: int, tile_reach: int, *, finds_edges: bool, background_level: float = math.nan
+        self, width: int, tile_reach: int, *, finds_edges: bool, sight: Sight | None = None
     ) -> None:
-        """`tile_reach` is how many lines from a scored line a detector may look."""
+        """`tile_reach` is how many lines from a scored line a detector may look.
+
+        With no `sight`, only lines that are dark, saturated or frozen have a fault.
+        """
+        self._sight = sight
+        background_level = sight.memory.background_level if sight else math.nan
         self._has_background = width >= NARROWEST_WITH_BACKGROUND
         self._tracker = (
             EdgeTracker(width, background_level) if finds_edges and self._has_background else None
@@ -55,23 +65,24 @@ class SurfaceFinder:
         self.lag = self._runs.longest_wait + BAND_LINES
         if self._tracker:
             self.lag = max(self.lag, (REACH + 1) * BAND_LINES) + (MEDIAN_REACH + 2) * BAND_LINES
+        self.lag = max(self.lag + RUN_LINES, LAG)
         self._profiled = self._judged = 0  # Lines.
+        self._repeats = np.empty(0, np.bool_)  # For each line from `_judged` on.
         self._band_faults = np.empty(0, np.uint8)  # For each line from `_judged` on.
         self._first = 0  # The line that `_known` starts at.
         self._known = LineStatus.of_sound(0)
-
-    @property
-    def background_level(self) -> float:
-        return self._tracker.background_level if self._tracker else math.nan
+        self._blind = np.empty(0, np.uint8)  # The faults that `sight` found, from there on.
 
     @property
     def decided(self) -> int:
-        return self._first + min(map(len, self._known))
+        return self._first + min(len(self._blind), *map(len, self._known))
 
     def advance(self, held: Bytes, first_held: int, *, final: bool) -> None:
         """Look at the new lines of [channels, lines, width]."""
         received = first_held + held.shape[1]
-        stop = received if final else received - 1  # A line is frozen if the next repeats it.
+        self._look(held, received, final)
+        stop = self._judged + len(self._repeats)
+        stop = min(stop, received - (not final))  # A line is frozen if the next repeats it.
         if self._tracker:
             backgrounds = self._find_edges(
                 self._tracker, held[:, self._profiled - first_held :], final
@@ -86,6 +97,8 @@ class SurfaceFinder:
                 self._band_faults[: new.length],
                 self._band_faults[new.length :],
             )
+        repeats, self._repeats = self._repeats[: new.length], self._repeats[new.length :]
+        codes[repeats & (codes != CODES["no_surface"])] = CODES["repeated"]
         codes = faults_of(held, new, codes, has_background=self._has_background)
         faults, unscored = self._runs.push(codes, final=final)
         self._known = LineStatus(
@@ -95,15 +108,33 @@ class SurfaceFinder:
         )
 
     def status(self, lines: Span) -> LineStatus:
-        return self._known.part(slice(lines.start - self._first, lines.stop - self._first))
+        chosen = slice(lines.start - self._first, lines.stop - self._first)
+        known, blind = self._known.part(chosen), self._blind[chosen]
+        if not blind.any():
+            return known
+        # The dark spells of a lamp that flickers are part of that one fault.
+        is_dip = (blind == CODES["flicker"]) & (known.faults == CODES["dark"]) & ~known.unscored
+        return known._replace(faults=np.where((known.faults == 0) | is_dip, blind, known.faults))
 
     def forget_before(self, line: int) -> None:
         if line > self._first:
-            self._known, self._first = self._known.part(slice(line - self._first, None)), line
+            kept = slice(line - self._first, None)
+            self._known, self._blind, self._first = self._known.part(kept), self._blind[kept], line
+
+    def _look(self, held: Bytes, received: int, final: bool) -> None:
+        if self._sight:
+            repeats, blind = self._sight.advance(held, received, final=final)
+        else:
+            new = received - self._first - len(self._blind)
+            repeats, blind = np.zeros(new, np.bool_), np.zeros(new, np.uint8)
+        self._repeats = np.concatenate([self._repeats, repeats])
+        self._blind = np.concatenate([self._blind, blind])
 
     def _find_edges(self, tracker: EdgeTracker, new: Bytes, final: bool) -> NDArray[np.int32]:
         lines = new.shape[1] if final else new.shape[1] // BAND_LINES * BAND_LINES
         self._profiled += lines
         edges = tracker.push(profiles_of(new[:, :lines]), final=final)
+        if self._sight:
+            self._sight.memory.background_level = tracker.background_level
         self._band_faults = np.append(self._band_faults, edges.faults.repeat(BAND_LINES))
         return self._outline.push(edges.backgrounds, final=final)

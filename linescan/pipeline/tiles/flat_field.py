@@ -37,7 +37,7 @@ class FlatField:
             FlatField(calibration, spec.coarse_alone(), direction) if spec.coarse else None
         )
         sensed = _as_sensed(spec.channels, direction)
-        responses = [calibration.channels[channel] for channel in sensed]
+        self.responses = responses = [calibration.channels[channel] for channel in sensed]
         level = float(np.mean([typical_span(response) for response in responses]))
         lag = direction * calibration.blue_lag_lines / spec.scale
         lags = [lag if channel == "blue" else 0 for channel in sensed]

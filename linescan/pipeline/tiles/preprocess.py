@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from linescan.core.errors import FrameError
+from linescan.core.errors import FrameError, MonochromeError
 from linescan.core.frame import Bytes, Channel, Frame
 from linescan.core.spec import Normalisation
 from linescan.jit import Code, Function, compiled
@@ -37,7 +37,7 @@ def planes_of(frame: Frame, wanted: Sequence[Channel]) -> dict[Channel, Bytes]:
         return {"grey": _luminance(pixels, frame.channels)}
     if "grey" not in wanted and (frame.channels == ("grey",) or _is_grey_as_colour(pixels)):
         needs = " and ".join(wanted)
-        raise FrameError("channels", f"the picture is grey, and the model needs {needs}")
+        raise MonochromeError(f"the picture is grey, and the model needs {needs}")
     planes = [pixels[:, :, 0]] if len(frame.channels) == 1 else cv2.split(pixels)
     named = zip(frame.channels, cast(Sequence[Bytes], planes), strict=True)
     return {channel: plane for channel, plane in named if channel in wanted}

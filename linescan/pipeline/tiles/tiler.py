@@ -4,7 +4,6 @@ Cells lie on a fixed grid from the segment's first line and column, and cover al
 one tile, centred on it.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,6 +12,8 @@ from linescan.core.errors import FrameError
 from linescan.core.frame import Bytes, Frame
 from linescan.core.geometry import Box, Span
 from linescan.core.spec import ModelSpec
+from linescan.pipeline.surface.blind.memory import StreamMemory
+from linescan.pipeline.surface.blind.sight import Sight
 from linescan.pipeline.surface.finder import LineStatus, SurfaceFinder
 from linescan.pipeline.tiles.block import Block, Cutter
 from linescan.pipeline.tiles.flat_field import FlatField
@@ -33,13 +34,12 @@ class Tiler:
         flat_field: FlatField | None = None,
         *,
         finds_edges: bool = False,
-        background_level: float = math.nan,
+        memory: StreamMemory | None = None,
     ) -> None:
         self._spec, self._cutter = spec, Cutter(spec, width, flat_field)
         reach = self._cutter.reach
-        self.finder = SurfaceFinder(
-            width, reach, finds_edges=finds_edges, background_level=background_level
-        )
+        sight = Sight(memory, width, flat_field.responses if flat_field else ()) if memory else None
+        self.finder = SurfaceFinder(width, reach, finds_edges=finds_edges, sight=sight)
         self.lines = 0  # Received so far.
         self._next_row = 0
         batch_rows = max(2, min(BATCH_SENSOR_PIXELS // width, MAX_BATCH_LINES) // spec.cell)
