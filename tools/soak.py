@@ -39,7 +39,9 @@ class Feed:
         started, piece = time.monotonic(), f"piece {next(self._pieces) // 5}"
         for index in range(round(line_rate * seconds / FRAME_LINES)):
             time.sleep(max(0, started + index * FRAME_LINES / line_rate - time.monotonic()))
-            part = self.pixels[self.lines % len(self.pixels) :][:FRAME_LINES]
+            turn, top = divmod(self.lines, len(self.pixels))
+            # With many frames dropped, the next turn would come soon enough to be a repeat.
+            part = self.pixels[top : top + FRAME_LINES] ^ (turn % 4)
             if "channels" in self.keys:
                 part = part[:, :, 0]
             self.sender.send(part, **{"piece": piece, "line": self.sender.line} | self.keys)

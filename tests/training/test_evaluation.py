@@ -23,7 +23,9 @@ BRIGHT, STRAY, DARK, FAINT = (16, 24, 8, 16), (60, 68, 40, 48), (100, 104, 8, 16
 
 
 def grainy(pixels):
-    return pixels + np.random.default_rng(0).integers(0, 3, pixels.shape, np.uint8)
+    """With streaks, since noise alone is what a covered lens shows."""
+    streaks = np.resize(np.uint8([3, 0, 0, 3]), pixels.shape[1])[:, None]
+    return pixels + streaks + np.random.default_rng(0).integers(0, 3, pixels.shape, np.uint8)
 
 
 def boxed(name="a.png", kind="spot"):
@@ -105,7 +107,8 @@ def test_a_model_with_no_clean_class_names_a_class_for_every_picture(tmp_path):
 
 def test_a_label_in_lines_that_were_not_inspected_is_missed():
     example = boxed()
-    pixels = np.vstack([example.pixels, np.zeros((1000, 50, 1), np.uint8), example.pixels[170:]])
+    pixels = np.vstack([example.pixels, np.zeros((1000, 50, 1), np.uint8), grainy(strip(30, 50))])
+    pixels[-30:] += 1  # Or they would repeat the first lines.
     hidden = Label("spot", Box(Span(700, 708), Span(8, 16)))
     result = figures([replace(example, pixels=pixels, labels=(example.labels[0], hidden))])
     assert (result.cnn.found, result.cnn.missed) == (1, 1)
