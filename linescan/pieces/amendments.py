@@ -5,12 +5,13 @@ from typing import get_args
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from linescan.core.events import Piece, event_id
+from linescan.core.events import Gap, Piece, event_id
 from linescan.core.geometry import Span
 from linescan.core.piece import LineDoubt, Setup
 from linescan.core.tables import Tables
 from linescan.pieces import stretches
 from linescan.pieces.doubts import cleared, doubted, inheriting
+from linescan.pieces.history import Leg, StreamKey
 from linescan.pieces.ledger import Ledger
 from linescan.pipeline.report import Amendment
 
@@ -70,21 +71,30 @@ def parts_of(ledger: Ledger, piece: Piece, stream: str, line: int) -> tuple[Piec
     )
     before, rest = piece.stretches[:index], piece.stretches[index:]
     head = replace(cleared(piece, "cut_short"), state="closed")
+    tail, key = cleared(piece, "lost_before"), stretches.key_of(piece.camera, whole)
     if line > whole.lines.start:
-        key = stretches.key_of(piece.camera, whole)
         legs = ledger.legs(key, whole.lines, "travel", "resting", "empty")
         first, second = stretches.split(whole, line, legs)
         before, rest = (*before, first), (second, *rest[1:])
+        if _has_leap_at(ledger, key, line):
+            ledger.add_leg(key, Leg("lost_after", Span(line - 1, line)))
+            head = doubted(head, "lost_after")
     elif not before:
         return None, piece
-    elif not stretches.meet(before, rest):  # It ends where its sender stopped.
-        head = doubted(head, "cut_short")
-    head, tail = with_stretches(head, before), with_stretches(cleared(piece, "lost_before"), rest)
+    elif not stretches.meet(before, rest):  # Its sender was away in between.
+        head, tail = doubted(head, "cut_short"), doubted(tail, "lost_before")
+    head, tail = with_stretches(head, before), with_stretches(tail, rest)
     for doubt in (each for each in get_args(LineDoubt) if each in piece.doubts):
         in_head, in_tail = (_arose_on(ledger, part, doubt) for part in (head, tail))
         if in_head != in_tail:  # If neither, retention has dropped the record of where.
             head, tail = (head, cleared(tail, doubt)) if in_head else (cleared(head, doubt), tail)
     return head, tail
+
+
+def _has_leap_at(ledger: Ledger, key: StreamKey, line: int) -> bool:
+    """Its gap has no lines, and so lies on the later part alone."""
+    events = ledger.page(key, Span(line, line + 1), line - 1, size=1).events
+    return any(isinstance(event, Gap) and event.lines == (line, line) for event in events)
 
 
 def _arose_on(ledger: Ledger, piece: Piece, doubt: LineDoubt) -> bool:

@@ -28,6 +28,16 @@ def extended(stretch: Stretch, accounted: Accounted) -> Stretch:
     )
 
 
+def without_idle(stretch: Stretch, lines: Span, legs: Sequence[Leg]) -> Stretch:
+    """Lines that were counted as idle, and that a gap now takes in, must not count twice."""
+    resting, empty = _idle_among(stretch, lines, legs)
+    return replace(
+        stretch,
+        resting_lines=stretch.resting_lines - resting,
+        empty_lines=stretch.empty_lines - empty,
+    )
+
+
 def reaching(stretches: Stretches, positions: Sequence[float]) -> Stretches:
     """Take in positions that the last stretch has been at. The first that it gets is its head."""
     *earlier, last = stretches
@@ -42,10 +52,7 @@ def split(whole: Stretch, line: int, legs: Sequence[Leg]) -> tuple[Stretch, Stre
     """What lies before a line, and the rest. `legs` are of every kind."""
     travel = known_legs([leg for leg in legs if leg.kind == "travel"], whole)
     before, after = Span(whole.lines.start, line), Span(line, whole.lines.stop)
-    resting, empty = (
-        min(total, sum(leg.lines.clipped(*before).length for leg in legs if leg.kind == kind))
-        for kind, total in (("resting", whole.resting_lines), ("empty", whole.empty_lines))
-    )
+    resting, empty = _idle_among(whole, before, legs)
     head = replace(whole, lines=before, resting_lines=resting, empty_lines=empty)
     resting, empty = whole.resting_lines - resting, whole.empty_lines - empty
     tail = replace(whole, lines=after, resting_lines=resting, empty_lines=empty)
@@ -89,6 +96,14 @@ def head_mm(stretches: Sequence[Stretch]) -> float | None:
 
 def tail_mm(stretches: Sequence[Stretch]) -> float | None:
     return next((each.ends_mm[1] + each.shift_mm for each in stretches[::-1] if each.ends_mm), None)
+
+
+def _idle_among(stretch: Stretch, lines: Span, legs: Sequence[Leg]) -> list[int]:
+    """The resting lines, and the empty ones."""
+    return [
+        min(total, sum(leg.lines.clipped(*lines).length for leg in legs if leg.kind == kind))
+        for kind, total in (("resting", stretch.resting_lines), ("empty", stretch.empty_lines))
+    ]
 
 
 def _measured(stretch: Stretch, travel: Sequence[Leg]) -> Stretch:

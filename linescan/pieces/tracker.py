@@ -131,6 +131,10 @@ class PieceTracker:
         *earlier, last = piece.stretches
         positions: list[float] = []
         for each in accounted:
+            if each.outcome == "lost" and each.lines.start < last.lines.stop:  # After a crash.
+                key = stretches.key_of(self._camera, last)
+                idle = self._ledger.legs(key, each.lines, "resting", "empty")
+                last = stretches.without_idle(last, each.lines, idle)
             last = stretches.extended(last, each)
             positions += each.ends_mm or ()
             if each.outcome == "resting" or each.outcome == "empty":

@@ -160,8 +160,7 @@ class Boundaries:
 
     def _boundary(self, notice: Notice) -> Boundary:
         self._notice, self._chosen_at, self._asked = notice, None, notice.recipe or self._asked
-        is_placed = notice.line is not None or notice.stream is not None
-        return Boundary(notice, self._is_before_stream or (is_placed and self._line == 0))
+        return Boundary(notice, self._is_before_stream and notice.line is None)
 
     def _amendment(self, notice: Notice) -> Amendment:
         self._asked = notice.recipe or self._asked

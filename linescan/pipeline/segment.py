@@ -39,11 +39,13 @@ class Segment:
         camera: Camera,
         coverage: Coverage,
         memory: StreamMemory | None,
+        threshold: float | None = None,
     ) -> None:
         self._origin, self._layout, self._next_line = first.origin, first.layout, first.span.start
         self._first_line = first.span.start
         self.scorer, self._camera, self._coverage = scorer, camera, coverage
-        self._spec = scorer.model.spec
+        spec = scorer.model.spec
+        self._spec = spec if threshold is None else replace(spec, threshold=threshold)
         self._cells_per_row = -(-first.layout.width // self._spec.cell)
         flat_field, self._calibration_id = None, None
         if camera.calibration:

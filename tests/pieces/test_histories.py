@@ -199,7 +199,7 @@ class Histories(RuleBasedStateMachine):
         self.parts[-1].precedes_restart = True
         self.stream, self.next_line, self.mm = next(self.streams), 0, 0.0
         self.send(1)
-        self.parts[-1].follows_restart = self.by_header  # Only then does a gap say so.
+        self.parts[-1].follows_restart = True
 
     @rule()
     def judge_a_little(self):

@@ -89,7 +89,11 @@ ALIVE = Control("heartbeat", "t", 0)
         ([OLD, STOPPED, NEW], [CUT_SHORT, LOST_BEFORE]),
         ([notice(piece="a"), OLD, STOPPED, NEW], [("unknown",)]),
         ([notice(piece="a"), OLD, notice(piece="b"), NEW], [CUT_SHORT, LOST_BEFORE]),
-        ([notice(piece="a"), OLD, notice(piece="b", stream="t", line=0), NEW], [CUT_SHORT, PASS]),
+        (
+            [notice(piece="a"), OLD, notice(piece="b", stream="t", line=0), NEW],
+            [CUT_SHORT, LOST_BEFORE],
+        ),
+        ([notice(piece="a"), OLD, NEW, notice(piece="b", line=0)], [CUT_SHORT, LOST_BEFORE]),
         ([OLD, STOPPED, ALIVE, notice(piece="b"), NEW], [CUT_SHORT, PASS]),
         ([notice(piece="a"), OLD, notice(piece=None), notice(piece="b"), NEW], [PASS, PASS]),
     ],
@@ -101,3 +105,10 @@ def test_a_sender_that_comes_back_may_be_in_the_middle_of_a_piece(messages, expe
 def test_a_sender_that_comes_back_to_a_new_daemon_may_be_too():
     line = Line().push(frame(PLAIN, piece="a")).stop().start()
     assert line.push(frame(PLAIN, stream="t", piece="b"), END).verdicts == ["unknown"] * 2
+
+
+def test_idle_lines_that_a_crash_puts_in_a_gap_count_once():
+    moving, still = frame(PLAIN, position_mm=(0, 100)), strip(256, 32)
+    line = Line().push(moving, frame(still, 100, position_mm=(100, 100))).start()
+    [piece] = line.push(frame(PLAIN, 356, position_mm=(100, 200)), END).of("piece")
+    assert (sum(piece.line_counts.values()), piece.line_counts["inspected"]) == (456, 100)

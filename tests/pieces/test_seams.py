@@ -163,6 +163,19 @@ def test_a_long_defect_is_one_event_whatever_the_framing():
     assert sorted(results[0]) == sorted(results[1])
 
 
+@pytest.mark.parametrize("peak", [None, 100, 1400])
+def test_the_faint_end_of_a_long_defect_counts_across_it(peak):
+    pixels, line = strip(1600, 32), Line(Scorer(spot_model(threshold=0.9, join_threshold=0.5)))
+    pixels[100 if peak == 100 else 280 : 1408, 8:16] = 200
+    if peak:
+        pixels[peak : peak + 8, 8:16] = 250
+    line.awaits_seams = True
+    for top in range(0, 1600, 100):
+        line.push(frame(pixels[top : top + 100], top, piece="ab"[top >= 300])).flush()
+    verdicts = [event.verdict for event in line.push(END).log if event.type == "piece"]
+    assert (verdicts, len(boxes(line))) == (["hold" if peak else "pass"] * 2, bool(peak))
+
+
 @pytest.mark.parametrize("way", [by_header, by_early_notice, by_notice])
 def test_no_pass_is_given_while_the_lines_that_could_undo_it_are_coming(way):
     line = Line(PAIR)

@@ -217,6 +217,18 @@ def test_a_leap_at_a_boundary_is_on_both_pieces_and_a_reset_on_neither(start, ve
     assert Line().push(first, END, replace(second, piece="b"), END).verdicts == ["pass"] * 2
 
 
+def test_a_leap_is_on_both_sides_of_a_notice():
+    late = Line().push(*at((0, 100), (900, 1000)), notice(piece="b", line=100), END)
+    frames = at((0, 25), (25, 50), (50, 900), (900, 925))
+    early = Line(mm_per_line=None).push(notice(piece="b", line=250), *frames, END)
+    assert late.verdicts == early.verdicts == ["unknown"] * 2
+
+
+def test_a_creep_after_a_stop_does_not_make_a_leap_of_the_frame_before(scorer):
+    frames = travel((strip(100, 32), 100), (strip(128, 32), 0), (strip(20, 32), 20))
+    assert judged(scorer, frames)[0].verdict == "pass"
+
+
 @pytest.mark.parametrize("where", ["between frames", "in a frame", "at a restart"])
 def test_a_reset_in_the_middle_of_a_piece_is_a_gap_and_adds_no_length(where):
     pixels, line = strip(1000, 32, spots=[(500, 508, 8, 16)]), Line(mm_per_line=None)

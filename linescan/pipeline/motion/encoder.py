@@ -132,7 +132,7 @@ class Leaps:
         count = lines.span.length + min(self._unmoved_lines, COARSEST_STEP_LINES)
         self._unmoved_lines = 0
         if camera.mm_per_line is None:
-            line, most = lines.span.start, (distance + ROUNDING_MM) / count
+            line, most = lines.span.start, (distance + ROUNDING_MM) / lines.span.length
             least = 0 if line == self._told_at else (distance - ROUNDING_MM) / count
             self._paces.append(_Pace(least, most, lines.origin, line, lines.position_mm))
             self._unjudged += 1
@@ -151,6 +151,7 @@ class Leaps:
             pace = others.pop(-self._unjudged)
             self._unjudged -= 1
             if others and all(pace.least > LEAP_RATIO * other.most for other in others):
+                self._paces.remove(pace)  # A boundary may have cut its frame in two.
                 yield _leap(pace.origin, pace.line, pace.ends_mm, camera)
 
 

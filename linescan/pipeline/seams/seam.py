@@ -30,6 +30,9 @@ class Found(NamedTuple):
     defect: Defect
     picture: Bytes | None
     crosses: bool  # Otherwise it lies on one side, near enough for the other to bear on its score.
+    is_faint: (
+        bool  # It is a defect only if it leads on to one, which may lie beyond the seam's lines.
+    )
 
 
 @dataclass
@@ -103,7 +106,8 @@ class Seam:
                     if isinstance(event, Defect) and event.lines.overlaps(near):
                         own = msgspec.structs.replace(event, id=event_id(event.id, "seam", last))
                         crosses = event.lines.start < last and event.lines.stop > first
-                        found.append(Found(own, report.pictures.get(event.id), crosses))
+                        is_faint = event.score < _least_score(each)
+                        found.append(Found(own, report.pictures.get(event.id), crosses, is_faint))
         return found, failure
 
     def _reports(self, recipe: LoadedRecipe) -> Iterator[Report]:
@@ -111,10 +115,17 @@ class Seam:
         calibration, first = camera.calibration, self.tail[0]
         if calibration and calibration.width != first.layout.width:
             return
-        segment = Segment(first, scorer, camera, Coverage(camera), memory=None)
+        threshold = scorer.model.spec.extent_threshold if _least_score(recipe) else None
+        segment = Segment(first, scorer, camera, Coverage(camera), None, threshold)
         for lines in (*self.tail, *self.head):
             yield from segment.push(lines)
         yield from segment.finish()
+
+
+def _least_score(recipe: LoadedRecipe) -> float:
+    """That a defect has, where its score alone makes it one."""
+    spec = recipe.scorer.model.spec
+    return spec.threshold if spec.clean and recipe.camera.decide == "cnn" else 0
 
 
 def reach_of(recipe: LoadedRecipe) -> int:

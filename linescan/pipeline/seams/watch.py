@@ -44,12 +44,12 @@ class SeamWatch:
         self._recipes, self._sequel, self._seams = recipes, left.sequel, list(left.seams)
         self._wholes, self._left = Wholes(left.defects), left._replace(seams=(), defects=())
         self._recent: deque[Lines] = deque()  # The segment's last. It has their pixels.
-        self._recent_lines = 0
+        self._recent_lines = self._accounted = 0
         self._recipe: str | None = None
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._seams)
+        return bool(self._seams) or self._wholes.awaits(self._accounted)
 
     @property
     def has_full_head(self) -> bool:
@@ -91,9 +91,11 @@ class SeamWatch:
 
     def after(self, report: Report) -> Iterator[Report | Doubted]:
         """A seam waits until the segment has scored its head, to know what that found."""
-        if revisions := self._wholes.add_events(report.events):
-            yield Report([*revisions])
+        self._wholes.add_events(report.events, revisions := Report())
+        if revisions.events:
+            yield revisions
         scored = report.progress.seen if report.progress else 0
+        self._accounted = report.progress.accounted if report.progress else self._accounted
         for seam in [each for each in self._seams if each.is_full]:
             if (stop := seam.head[-1].span.stop) <= scored:
                 yield from self._inspect(seam, stop)
