@@ -29,7 +29,7 @@ GapReason = Literal[
     "monochrome",
 ]
 Outcome = Literal["inspected", "idle", GapReason]
-Detector = Literal["cnn", "threshold"]
+Detector = Literal["cnn", "threshold", "shape"]
 Decide = Literal["cnn", "threshold", "either", "both"]
 Agreement = Literal["both", "cnn_only", "threshold_only"]
 State = Literal["open", "closed", "merged"]
@@ -100,6 +100,8 @@ class Defect(_Event, frozen=True, kw_only=True, tag="defect"):
     repeat_of: str | None = None  # A periodic mark.
     calibration: str | None = None
     nuisance: bool = False  # Worth recording, as a rail joint is, but no defect.
+    cnn_class: str | None = None  # The network's own, where the shape detector gave the class.
+    unlisted_joint: bool = False  # A break that looks like a joint, where the table has none.
     side: str | None = None
     from_head_m: float | None = None
     from_edge_mm: float | None = None

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from linescan.core.frame import Channel
+from linescan.core.shapes import SHAPE_CLASSES
 
 Normalisation = Literal["none", "log"]
 Ratio = Annotated[float, Meta(gt=1)]
@@ -73,8 +74,8 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     def __post_init__(self) -> None:
         if not self.nuisance:
             msgspec.structs.force_setattr(self, "nuisance", UNSET)
-        elif not set(self.nuisance) <= set(self.defect_classes):
-            raise ValueError(f"nuisance classes must be among {', '.join(self.defect_classes)}")
+        elif not set(self.nuisance) <= set(self.event_classes):
+            raise ValueError(f"nuisance classes must be among {', '.join(self.event_classes)}")
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("two classes have the same name")
         if not set(self.clean) < set(self.classes):
@@ -116,6 +117,15 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     @property
     def defect_classes(self) -> tuple[str, ...]:
         return tuple(name for name in self.classes if name not in self.clean)
+
+    @property
+    def event_classes(self) -> tuple[str, ...]:
+        """Those that an event may have: the network's, and those of missing metal."""
+        return tuple(dict.fromkeys([*self.defect_classes, *SHAPE_CLASSES]))
+
+    @property
+    def counted_classes(self) -> tuple[str, ...]:
+        return tuple(name for name in self.event_classes if name not in (self.nuisance or ()))
 
     @property
     def cell(self) -> int:

@@ -1,4 +1,4 @@
-"""What the tables of rolls, mileposts and codes must hold. `core.tables` does the reading."""
+"""What the tables of rolls, mileposts, joints and codes must hold. `tables` reads them."""
 
 from collections import defaultdict
 from itertools import pairwise
@@ -6,11 +6,13 @@ from pathlib import Path
 
 from linescan.core.rolls import Roll
 from linescan.core.route import Mileposts
+from linescan.core.tables import Joints
 from linescan.files.tables import Row, read_table
 
 MOST_REDUCTION = 0.75
 # Between mileposts, a larger disagreement is a typing error or a wrong unit, and not wheel wear.
 MOST_DRIFT, SPOTTING_ERROR_M = 0.1, 20.0
+JOINT_TOLERANCE_M = 2.0
 
 
 def read_rolls(path: Path) -> tuple[Roll, ...]:
@@ -51,11 +53,32 @@ def read_mileposts(path: Path) -> dict[str | None, Mileposts]:
     }
 
 
+def read_joints(path: Path) -> Joints:
+    numeric = ["chainage_m", "tolerance_m"]
+    zones = defaultdict[tuple[str | None, str | None], list[tuple[float, float]]](list)
+    for row in read_table(path, ["chainage_m"], ["track", "side", "tolerance_m"], numeric):
+        at, tolerance = row.numbers["chainage_m"], row.numbers.get("tolerance_m", JOINT_TOLERANCE_M)
+        if tolerance <= 0:
+            raise row.error(f"tolerance_m is {tolerance:g}; give a length above 0")
+        key = row.cells["track"] or None, row.cells["side"] or None
+        zones[key].append((at - tolerance, at + tolerance))
+    return Joints({key: _united(each) for key, each in zones.items()})
+
+
 def read_codes(path: Path) -> dict[str, str]:
     """A code stays text, so 007 keeps its zeros."""
     rows = read_table(path, ["class", "code"])
     _refuse_repeats(rows, "class")
     return {row.cells["class"]: row.cells["code"] for row in rows}
+
+
+def _united(zones: list[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
+    united: list[tuple[float, float]] = []
+    for start, stop in sorted(zones):
+        if united and start <= united[-1][1]:
+            start, stop = united[-1][0], max(stop, united.pop()[1])
+        united.append((start, stop))
+    return tuple(united)
 
 
 def _check_run(rows: list[Row]) -> None:

@@ -11,7 +11,7 @@ from linescan.pieces.judge import Judge
 from linescan.pieces.ledger import Ledger
 from linescan.pieces.locator import Locator
 from linescan.pieces.periodic.finder import PeriodicMarks
-from linescan.pieces.placing import lies_before, placed
+from linescan.pieces.placing import lies_before
 from linescan.pieces.positions import visited_mm
 from linescan.pieces.sightings import Sightings
 from linescan.pieces.storms import StormLimiter
@@ -84,7 +84,7 @@ class Enricher:
 
     def _placed[Kind: Event](self, event: Kind) -> Kind:
         event, pieces = self._ledger.continued(event), self._pieces_under(event)
-        return placed(event, pieces) if pieces else event
+        return self._judge.placed(event, pieces) if pieces else event
 
     def _enter(self, event: Event) -> None:
         self._ledger.enter(event)

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from linescan.core.events import Defect, Event, Gap, Outcome, Periodic, Piece, Storm, Verdict
 from linescan.core.piece import Doubt, Stretch
+from linescan.core.rules import Rule
+from linescan.core.shapes import always_held
 from linescan.pieces.counting import counts, is_defect, with_stand_ins
 from linescan.pieces.doubts import doubted, sentence
 from linescan.pieces.periodic.roll_mark import period_text
@@ -33,6 +35,8 @@ class Grading:
     def __init__(self, views: Sequence[Piece]) -> None:
         rules = views[0].setup.rules
         self._rules = [RuleTally(rule, number) for number, rule in enumerate(rules, 1)]
+        if held := always_held(rules):
+            self._rules.append(RuleTally(Rule(name="missing metal", classes=held), len(rules) + 1))
         self._views = {view.camera: _View(view) for view in views}
         self._absent = sorted({*views[0].setup.partners} - self._views.keys())
         self._first_sightings: set[str] = set()

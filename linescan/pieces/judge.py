@@ -4,15 +4,17 @@ A piece is always judged afresh from its events. So its end, a crash, a late not
 all take the same path, and a long piece holds nothing else up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from linescan.core.events import Event, Piece
 from linescan.core.piece import Stretch
+from linescan.core.tables import Tables
 from linescan.pieces.doubts import cleared, doubted
 from linescan.pieces.grading import Grading
+from linescan.pieces.joints import checked
 from linescan.pieces.ledger import Ledger
 from linescan.pieces.placing import placed
 from linescan.pieces.stretches import key_of
@@ -27,8 +29,8 @@ class _Job(NamedTuple):
 
 
 class Judge:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, tables: Callable[[], Tables]) -> None:
+        self._ledger, self._tables = ledger, tables
         self._asked: dict[str, Piece] = {}  # By id. These have had no step yet.
         self._jobs: dict[str, _Job] = {}
         self._moved: set[str] = set()  # Pieces whose events may have the wrong name or place.
@@ -39,6 +41,10 @@ class Judge:
     @property
     def is_busy(self) -> bool:
         return bool(self._asked or self._jobs)
+
+    def placed[Kind: Event](self, event: Kind, pieces: Sequence[Piece]) -> Kind:
+        """Its place on those pieces also says whether a joint is a known one."""
+        return checked(placed(event, pieces), self._tables().joints)
 
     def ask(self, piece: Piece, *, moved: bool = False) -> None:
         """`moved` says that its name, head or route has changed. An open piece gets no verdict."""
@@ -119,7 +125,8 @@ class Judge:
         if view.id not in self._moved:
             return event
         is_inside = event.lines == event.lines.clipped(*stretch.lines)
-        moved = placed(event, [view] if is_inside else self._ledger.pieces_under(event) or [view])
+        pieces = [view] if is_inside else self._ledger.pieces_under(event) or [view]
+        moved = self.placed(event, pieces)
         return event if moved == event else self._ledger.revise(moved)
 
     def _conclude(self, piece: Piece, views: list[Piece], grading: Grading) -> None:

@@ -55,7 +55,7 @@ class Pieces:
     def __init__(self, history: History, cameras: Sequence[Viewpoint], tables: Tables) -> None:
         """With cameras, it first closes whatever a crash left open."""
         self.tables, self._ledger = tables, Ledger(history)
-        ledger, self._judge = self._ledger, Judge(self._ledger)
+        ledger, self._judge = self._ledger, Judge(self._ledger, lambda: self.tables)
         for event in history.open_events() if cameras else ():
             ledger.revise(replace(event, state="closed"))
         surfaces: defaultdict[object, Sightings] = defaultdict(Sightings)

@@ -16,6 +16,7 @@ from linescan.inference.scorer import Scorer
 from linescan.pipeline.coverage import Coverage
 from linescan.pipeline.detect.cells import Failure, judge
 from linescan.pipeline.detect.findings import Finding, Findings
+from linescan.pipeline.detect.overlay import Overlay
 from linescan.pipeline.line_positions import LinePositions
 from linescan.pipeline.report import Accounted, LineOutcome, Report
 from linescan.pipeline.stitch.stitcher import Lines, Missing
@@ -53,9 +54,10 @@ class Segment:
             self._calibration_id = camera.calibration.id
         width, finds_edges = first.layout.width, camera.surface == "auto"
         self._tiler = Tiler(self._spec, width, flat_field, finds_edges=finds_edges, memory=memory)
-        kinds = 2 if self._spec.nuisance else 1  # Defects, then nuisances.
+        self._overlay = Overlay(self._spec, camera.rules)
         self._kinds = [
-            Findings(self._spec, camera.decide, self._cells_per_row) for _ in range(kinds)
+            Findings(self._spec, camera.decide, self._cells_per_row)
+            for _ in range(self._overlay.kinds)
         ]
         self._positions = LinePositions(camera)
         self._surface_log = SurfaceLog(first.origin, camera, width, self._positions)
@@ -108,9 +110,9 @@ class Segment:
         self._backgrounds = np.concatenate([self._backgrounds[-1:], block.status.backgrounds])
         self._backgrounds_from = block.lines.start - 1
         report.events.extend(self._surface_log.push(block))
-        self._complete(
-            report, chain.from_iterable(map(Findings.push, self._kinds, judged, strict=True))
-        )
+        self._overlay.add(self._tiler.shapes.take_marks())
+        kinds = zip(self._kinds, self._overlay.over(judged), strict=True)
+        self._complete(report, chain.from_iterable(kind.push(*laid) for kind, laid in kinds))
         starts = {name // self._cells_per_row * self._spec.cell for name in self._open_names()}
         self._positions.forget_before(block.lines.stop - 1, keep=starts)
         return report
@@ -185,6 +187,7 @@ class Segment:
             columns=columns,
             label=finding.label,
             nuisance=finding.label in (self._spec.nuisance or ()),
+            cnn_class=finding.cnn_class,
             score=finding.score,
             detectors=finding.detectors,
             model=self.scorer.model.id,

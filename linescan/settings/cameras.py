@@ -1,6 +1,5 @@
 """Turn a camera's settings into the things that inspect for it."""
 
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from linescan.inference.model import Model, load_model
 from linescan.inference.scorer import Scorer
 from linescan.pipeline.recipe import LoadedRecipe
 from linescan.pipeline.tiles.flat_field import check_fit
+from linescan.settings.rule_checks import View, check_rules, no_such_class
 from linescan.settings.schema import CameraSettings, RecipeSettings, Settings
 
 
@@ -45,8 +45,7 @@ class CameraConfig:
     @property
     def classes(self) -> set[str]:
         """Those that can count as defects, under any recipe."""
-        specs = [recipe.model.spec for recipe in self.recipes.values()]
-        return {name for s in specs for name in s.defect_classes if name not in (s.nuisance or ())}
+        return {name for each in self.recipes.values() for name in each.model.spec.counted_classes}
 
     def open(self, state_dir: Path, stack: ExitStack) -> list[LoadedRecipe]:
         """Warm every recipe's backend now, so that a switch between pieces costs no time."""
@@ -82,7 +81,11 @@ def configure_cameras(settings: Settings) -> list[CameraConfig]:
             cameras.append(CameraConfig(camera, recipes, _links(camera), shadow))
         except (ModelError, InputError, SettingsError) as error:
             raise SettingsError(f"camera {camera.name}: {error}") from error
-    _check_classes([recipe for camera in cameras for recipe in camera.recipes.values()])
+    views = {
+        name: [View(each.recipes[name].model.spec, each.recipes[name].camera) for each in cameras]
+        for name in ("default", *settings.recipes)
+    }
+    check_rules(settings, views)
     return cameras
 
 
@@ -127,22 +130,10 @@ def _tuned(model: Model, settings: CameraSettings | RecipeSettings) -> Model:
         join = spec.join_threshold and min(spec.join_threshold, settings.threshold)
         model = model.with_spec(threshold=settings.threshold, join_threshold=join)
     if settings.nuisance is not None:
-        if unknown := {*settings.nuisance} - {*spec.defect_classes}:
-            raise SettingsError(_no_such_class("nuisance", unknown, spec.defect_classes))
+        if unknown := {*settings.nuisance} - {*spec.event_classes}:
+            raise SettingsError(no_such_class("nuisance", unknown, spec.event_classes))
         model = model.with_spec(nuisance=settings.nuisance or None)
     return model
-
-
-def _check_classes(recipes: list[RecipeConfig]) -> None:
-    """A rule with a misspelt class would hold nothing."""
-    known = {name for recipe in recipes for name in recipe.model.spec.defect_classes}
-    named = {name for recipe in recipes for rule in recipe.camera.rules for name in rule.classes}
-    if unknown := named - known:
-        raise SettingsError(_no_such_class("a rule", unknown, known))
-
-
-def _no_such_class(key: str, unknown: set[str], known: Iterable[str]) -> str:
-    return f"{key} names the class {min(unknown)!r}; the classes are {', '.join(sorted(known))}"
 
 
 def _links(settings: CameraSettings) -> list[Link]:

@@ -4,8 +4,10 @@ import math
 from typing import NamedTuple
 
 from linescan.acquire.gnss.reader import check_source
+from linescan.core.errors import SettingsError
+from linescan.core.shapes import JOINT
 from linescan.core.tables import Tables
-from linescan.files.plant_tables import read_codes, read_mileposts, read_rolls
+from linescan.files.plant_tables import read_codes, read_joints, read_mileposts, read_rolls
 from linescan.settings.broker import broker_of
 from linescan.settings.cameras import CameraConfig, configure_cameras
 from linescan.settings.schema import Settings
@@ -26,13 +28,23 @@ def configure(settings: Settings) -> Config:
         read_rolls(settings.rolls) if settings.rolls else (),
         read_mileposts(settings.mileposts) if settings.mileposts else {},
         read_codes(settings.codes) if settings.codes else {},
+        read_joints(settings.joints) if settings.joints else None,
     )
     if settings.gnss:
         check_source(settings.gnss.source)
     if settings.mqtt:
         broker_of(settings.mqtt)
     settings.publish.access.check("bind", settings.publish.bind, "publish.")
-    return Config(settings, configure_cameras(settings), tables, _limits(settings))
+    cameras = configure_cameras(settings)
+    if tables.joints:
+        _check_for_joints(cameras)
+    return Config(settings, cameras, tables, _limits(settings))
+
+
+def _check_for_joints(cameras: list[CameraConfig]) -> None:
+    specs = [recipe.model.spec for camera in cameras for recipe in camera.recipes.values()]
+    if not any(JOINT in (spec.nuisance or ()) for spec in specs):
+        raise SettingsError(f"joints is set, but no camera's model has the nuisance {JOINT!r}")
 
 
 def _limits(settings: Settings) -> Limits:

@@ -20,7 +20,7 @@ from linescan.settings.schema import Settings, known_keys
 
 log = logging.getLogger(__name__)
 
-_PATHS = ("state_dir", "calibration", "mileposts", "rolls", "codes", "keys")
+_PATHS = ("state_dir", "calibration", "mileposts", "joints", "rolls", "codes", "keys")
 _FORMS = {"model_type": "a table, as in { key = value }", "tuple_type": 'a list, as in ["a", "b"]'}
 _KEYS = known_keys()
 

@@ -225,6 +225,7 @@ class Settings(_Table):
     route: Annotated[Route, _as(Route)] | None = None
     gnss: GnssSettings | None = None
     mileposts: Path | None = None
+    joints: Path | None = None
     rolls: Path | None = None
     codes: Path | None = None
 

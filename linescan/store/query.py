@@ -103,7 +103,7 @@ def searchable(event: Event) -> tuple[Value, ...]:
             event.from_head_m if event.chainage_m is None else event.chainage_m,
             *(event.across_mm or event.columns),
             counts(event),
-            len(event.detectors) == 2,
+            len(event.detectors) >= 2,
             event.review.decision if event.review else None,
             event.same_as,
         )

@@ -153,7 +153,15 @@ def candidates(
 ) -> list[Result]:
     """Run the pipeline once, at the lowest threshold that leaves the events' boxes as they are."""
     floor = model.spec.extent_threshold
-    return results_of(model.with_spec(threshold=floor), examples, options, floor)
+    results = results_of(model.with_spec(threshold=floor), examples, options, floor)
+    return [*map(_without_false_shapes, results)]
+
+
+def _without_false_shapes(result: Result) -> Result:
+    """No threshold stops them, so within a budget they would only make the network blind."""
+    false = [event for event in result.false_events if "shape" in event.detectors]
+    kept = (event for event in result.events if event not in false)
+    return match(result.example, kept, result.floor) if false else result
 
 
 def match(example: Example, events: Iterable[Defect], floor: float = 0) -> Result:
@@ -222,9 +230,12 @@ def confusion(
 
 
 def class_pair(result: Result, threshold: float = 0) -> tuple[str | None, str | None]:
-    """A picture with boxes and no class of its own is judged by the box under its top event."""
+    """A picture with boxes and no class of its own is judged by the box under its top event.
+
+    Labels have the network's names, such as `punching`, and not those of the shape detector.
+    """
     example, top = result.example, result.top_event(threshold)
-    said = top.label if top else None
+    said = (top.cnn_class or top.label) if top else None
     if example.picture_class or not example.labels:
         return example.picture_class, said
     under = [label for label in example.labels if top and label.box.overlaps(top.box)]

@@ -5,6 +5,9 @@ from linescan.settings.config import configure
 from linescan.settings.file import load_settings
 
 CAMERA = '[[cameras]]\nname = "left"\nbind = "tcp://127.0.0.1:5555"\nmodel = "rail"\n'
+STEEL = CAMERA.replace('"rail"', '"steel"')
+SCRATCH_RULE = '[[rules]]\nclasses = ["scratches"]\n'
+OTHER_MODEL = '[recipes.other]\nmodel = "rail-grey"\n'
 
 
 @pytest.fixture
@@ -69,7 +72,28 @@ def test_a_mistake_in_the_environment_is_named(load, monkeypatch, name, cause):
         (CAMERA + 'connect = "tcp://127.0.0.1:1"', "either bind or connect"),
         (CAMERA + 'group = "a"\n' + CAMERA.replace("left", "b") + 'group = "a"', "mm_per_column"),
         (CAMERA + "[[rules]]\nmin_size_mm = 2", "needs mm_per_column"),
-        (CAMERA + '[[rules]]\nclasses = ["pit"]', "names the class 'pit'; the classes are cavity"),
+        (
+            CAMERA + '[[rules]]\nclasses = ["pit"]',
+            "names the class 'pit'; the classes are break, cavity",
+        ),
+        (
+            STEEL + SCRATCH_RULE + OTHER_MODEL + 'rules = [{classes = ["scratches"]}]',
+            "rule 1 of recipe other names the class 'scratches'; the classes are break, defect",
+        ),
+        (
+            STEEL + '[[rules]]\nclasses = ["defect"]\n' + OTHER_MODEL + "rules = [{}]",
+            "rule 1 names the class 'defect'",
+        ),
+        (STEEL + SCRATCH_RULE + OTHER_MODEL, "no rule can hold a piece of recipe other"),
+        (STEEL + 'nuisance = ["scratches"]\n' + SCRATCH_RULE, "is a nuisance and never counted"),
+        (
+            STEEL + 'mm_per_column = 1\n[[rules]]\nname = "rim"\nacross_mm = [-30, 0]',
+            "rule 'rim' has an across_mm that no camera sees",
+        ),
+        (
+            STEEL + "mm_per_column = 1\nmirrored = true\n[[rules]]\nacross_mm = [0, 30]",
+            "rule 1 has an across_mm that no camera sees",
+        ),
         (CAMERA + "[[rules]]\nmax_cont = 2", r"rules\[0\]: unknown key `max_cont`"),
         (CAMERA + '[recipes.tin]\nmodel = "steel"', "recipe tin needs other channels"),
         ('rolls = "none.csv"\n' + CAMERA, "none.csv"),
@@ -88,3 +112,15 @@ def test_a_mistake_in_the_environment_is_named(load, monkeypatch, name, cause):
 def test_a_mistake_is_named(load, text, cause):
     with pytest.raises(SettingsError, match=cause):
         load(text)
+
+
+def test_shared_rules_may_each_serve_one_recipe_and_name_missing_metal(load):
+    rules = SCRATCH_RULE + '[[rules]]\nclasses = ["defect", "hole"]\n'
+    assert len(load(STEEL + 'nuisance = ["break"]\n' + rules + OTHER_MODEL).rules) == 2
+
+
+def test_a_table_of_joints_needs_a_model_that_knows_them(load, tmp_path):
+    (tmp_path / "joints.csv").write_text("chainage_m\n12\n")
+    load('joints = "joints.csv"\n' + CAMERA.replace('"rail"', '"rail-track"'))
+    with pytest.raises(SettingsError, match="no camera's model has the nuisance 'joint'"):
+        load('joints = "joints.csv"\n' + STEEL)

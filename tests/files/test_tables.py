@@ -2,7 +2,7 @@ import pytest
 
 from linescan.core.errors import SettingsError
 from linescan.core.rolls import Roll
-from linescan.files.plant_tables import read_codes, read_mileposts, read_rolls
+from linescan.files.plant_tables import read_codes, read_joints, read_mileposts, read_rolls
 
 ROLLS = "name,diameter_mm,reduction\n"
 POSTS = "encoder_m,chainage_m\n"
@@ -90,3 +90,18 @@ def test_a_bad_table_is_refused_with_its_line_and_cause(saved, read, content, me
 def test_a_missing_table_is_named(tmp_path):
     with pytest.raises(SettingsError, match=r"cannot read .*codes\.csv"):
         read_codes(tmp_path / "codes.csv")
+
+
+def test_a_joint_is_listed_within_its_tolerance_on_its_own_track_and_side(saved):
+    rows = "Chainage (m);Track;Side;Tolerance (m)\n100;up;left;\n200,5;;;10\n195;;;1\n300;up;;\n"
+    joints = read_joints(saved(rows))
+    places = 97.9, 98, 102, 102.1, 190.4, 190.5, 210.5, 300, 400
+
+    def listed(track, side):
+        return [place for place in places if joints.has(track, side, place)]
+
+    assert listed("up", "left") == [98, 102, 190.5, 210.5, 300]
+    assert listed("up", "right") == [190.5, 210.5, 300]
+    assert listed("down", "left") == [190.5, 210.5]
+    with pytest.raises(SettingsError, match="line 2: tolerance_m is 0"):
+        read_joints(saved("chainage_m,tolerance_m\n5,0\n"))

@@ -30,9 +30,12 @@ def spots(*tops, size=8, left=24):
 class Line:
     """Several cameras are one group, on one side. `recipes` maps patterns to scorers."""
 
-    def __init__(self, scorer=SCORER, names=("camera",), store=None, recipes=None, **camera):
+    def __init__(
+        self, scorer=SCORER, names=("camera",), store=None, recipes=None, tables=None, **camera
+    ):
         self.store, self.log, self.settles = store or ScratchStore(), [], True
         self.recipes, self.awaits_seams = {}, False  # Otherwise each push ends in a pause.
+        self._tables = tables or Tables()
         for name in names:
             partners = tuple(other for other in names if other != name)
             keys = {"name": name, "partners": partners, "mm_per_line": 1, "mm_per_column": 1}
@@ -45,7 +48,7 @@ class Line:
     def start(self):
         """Without `stop` before it, this is a crash."""
         cameras = [Viewpoint(name, "group") for name in self.recipes]
-        self.machine = Pieces(self.store, cameras, Tables())
+        self.machine = Pieces(self.store, cameras, self._tables)
         self.pipelines = {
             name: Pipeline(
                 recipes, partial(self.machine.handle, name), partial(self.store.progress, name)

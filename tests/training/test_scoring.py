@@ -14,11 +14,12 @@ from linescan.training.scoring import (
     covered_area,
     curve,
     match,
+    results_of,
     tally,
 )
 from tests.toy import spot_model, strip
 
-Event = namedtuple("Event", ["box", "lines", "score", "label"])
+Event = namedtuple("Event", ["box", "lines", "score", "label", "cnn_class"], defaults=[None])
 
 
 def box(top, bottom, left=0, right=10):
@@ -103,3 +104,16 @@ def test_candidates_include_events_that_only_reach_the_join_threshold():
     example = picture(box(8, 16, 8, 16), pixels=strip(64, 32, spots=[(8, 16, 8, 16)]))
     results = candidates(model, [example], EngineOptions("cpu"))
     assert (tally(results, 0.5).found, tally(results, 0.999).found) == (1, 0)
+
+
+def test_a_hole_is_judged_by_the_name_that_the_network_gave_it():
+    hole = event(box(0, 10), 1, "hole")._replace(cnn_class="punching")
+    assert confusion([match(picture(kind="punching"), [hole])]) == {("punching", "punching"): 1}
+
+
+def test_a_hole_in_a_clean_picture_does_not_raise_the_threshold():
+    holed, model = strip(200, 200), spot_model(stride=8)
+    holed[80:110, 80:110] = 3
+    examples = [picture(pixels=holed)]
+    assert tally(results_of(model, examples)).false_events == 1
+    assert tally(candidates(model, examples)).false_events == 0

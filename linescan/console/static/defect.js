@@ -67,6 +67,8 @@ export class DefectPanel {
       ["Finding", `${defect.class}, ${number(defect.score, 3)}`],
       ["CNN", saw("cnn")],
       ["Threshold test", saw("threshold")],
+      defect.detectors.includes("shape") && ["Shape", "found missing metal"],
+      defect.unlisted_joint && ["Joint", "none is listed here"],
       ["Note", defect.nuisance ? "a nuisance, which holds no piece" : defect.state === "open" && "still growing"],
       ["Length × width", size(defect)],
       ["Track", defect.track],

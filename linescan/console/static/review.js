@@ -122,7 +122,7 @@ class Gallery {
     if (!card) return;
     card.dataset.review = defect.review?.decision ?? "";
     card.ariaSelected = this.selected.has(defect);
-    const alone = defect.detectors.length === 1 && `${defect.detectors[0] === "cnn" ? "CNN" : "threshold"} only`;
+    const alone = defect.detectors.length === 1 && `${defect.detectors[0].replace("cnn", "CNN")} only`;
     const finding = [number(defect.score, 2), alone].filter(Boolean).join(" · ");
     fill(card.lastChild, stamp(defect), h("b", classOf(defect)), h("", size(defect)), h("", finding));
   }

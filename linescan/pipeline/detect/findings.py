@@ -14,7 +14,7 @@ from linescan.core.events import Agreement, Decide, Detector, State
 from linescan.core.geometry import Span
 from linescan.core.spec import ModelSpec
 from linescan.pipeline.detect.cells import Cells, Mask
-from linescan.pipeline.detect.joiner import Groups, Joiner
+from linescan.pipeline.detect.joiner import Groups, Joiner, Shapes
 
 ANNOUNCE_LINES = 2048
 # An open defect is told again when it has doubled, or grown by this many grid steps.
@@ -34,6 +34,7 @@ class Finding:
     state: State
     revision: int = 0
     merged_into: int | None = None
+    cnn_class: str | None = None
 
 
 class Findings:
@@ -53,14 +54,21 @@ class Findings:
         """The names of the groups that are still open, whether told of or not."""
         return list(map(int, self._joiners[self._raising].open.first))
 
-    def push(self, cells: Cells) -> Iterator[Finding]:
+    def push(self, cells: Cells, shapes: Shapes | None) -> Iterator[Finding]:
+        """Whatever the shape detector saw is a defect, whoever else may raise one."""
         start = cells.rows.start
         while start < cells.rows.stop:
             stop = min(cells.rows.stop, (start // self._step + 1) * self._step)
             part = cells.part(Span(start, stop))
             flags = {"cnn": part.cnn, "threshold": part.threshold}
+            rows = slice(start - cells.rows.start, stop - cells.rows.start)
+            voids = shapes and Shapes(shapes.ranks[rows], shapes.columns[rows])
             closed = {
-                name: joiner.push(part, flags[name] if name in flags else part.cnn | part.threshold)
+                name: joiner.push(
+                    part,
+                    flags[name] if name in flags else part.cnn | part.threshold,
+                    voids if name == self._raising else None,
+                )
                 for name, joiner in self._joiners.items()
             }
             self._follow_merges()
@@ -82,7 +90,8 @@ class Findings:
         if len(closed["cnn"]):
             agreed = closed["cnn"].seen_by_threshold[self._seen_by_cnn(closed["cnn"])]
             self.agreement.update({"both": int(agreed.sum()), "cnn_only": int((~agreed).sum())})
-        self.agreement["threshold_only"] += int((~self._seen_by_cnn(closed["threshold"])).sum())
+        alone = closed["threshold"].seen_by_threshold & ~self._seen_by_cnn(closed["threshold"])
+        self.agreement["threshold_only"] += int(alone.sum())
         for finding in self._defects_among(closed[self._raising], "closed"):
             yield from self._tell(finding)
 
@@ -122,15 +131,22 @@ class Findings:
         }
         names, extent, peaks = groups.first, groups.extent, groups.peak
         order = np.lexsort((names, extent[0]))  # The order in which they close.
-        for index in order[policies[self._decide][order]]:
+        for index in order[(policies[self._decide] | groups.seen_by_shape)[order]]:
             name, (bottom, left, right) = int(names[index]), extent[:, index].tolist()
-            seen: dict[Detector, bool] = {"cnn": cnn[index], "threshold": threshold[index]}
+            shape = groups.shape_label(index)
+            label = self._spec.defect_classes[groups.votes[:, index].argmax()]
+            seen: dict[Detector, bool] = {
+                "cnn": cnn[index],
+                "threshold": threshold[index],
+                "shape": shape is not None,
+            }
             yield Finding(
                 name,
                 Span(name // self._width, bottom + 1),
                 Span(left, right),
-                self._spec.defect_classes[groups.votes[:, index].argmax()],
-                float(peaks[index]),
+                shape or label,
+                1.0 if shape else float(peaks[index]),
                 tuple(detector for detector in seen if seen[detector]),
                 state,
+                cnn_class=label if shape and cnn[index] else None,
             )

@@ -5,12 +5,14 @@ integers, so they do not depend on where the blocks were cut.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from linescan.core.geometry import Span
+from linescan.core.shapes import JOINT, SHAPE_CLASSES
 from linescan.pipeline.detect.cells import Cells, Mask
 
 SCORE_STEPS = 10_000
@@ -18,7 +20,25 @@ SCORE_STEPS = 10_000
 Integers = NDArray[np.int64]
 
 # The rows of `Groups.maxima`. A minimum is kept as the maximum of its negative.
-_FIRST, _BOTTOM, _LEFT, _RIGHT, _PEAK, _THRESHOLD = range(6)
+_FIRST, _BOTTOM, _LEFT, _RIGHT, _PEAK, _THRESHOLD, _SHAPE = range(7)
+_SHAPE_LABELS = None, JOINT, *SHAPE_CLASSES  # By rank. The highest in a group names it.
+
+
+class Shapes(NamedTuple):
+    """What the shape detector makes of some rows of cells."""
+
+    ranks: NDArray[np.uint8]  # [rows, cells]
+    columns: Integers  # [rows, 2]: between which its voids lie. That may be past the outline.
+
+    @classmethod
+    def none(cls, shape: tuple[int, ...]) -> Shapes:
+        return cls(np.zeros(shape, np.uint8), np.full((shape[0], 2), (1 << 40, 0)))
+
+    def add(self, label: str, cells: Mask, columns: Span) -> None:
+        np.maximum(self.ranks, cells * np.uint8(_SHAPE_LABELS.index(label)), out=self.ranks)
+        (lefts, rights), rows = self.columns.T, cells.any(axis=1)
+        lefts[rows] = np.minimum(lefts[rows], columns.start)
+        rights[rows] = np.maximum(rights[rows], columns.stop)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,17 +72,26 @@ class Groups:
     def seen_by_threshold(self) -> Mask:
         return self.maxima[_THRESHOLD, :] > 0
 
+    @property
+    def seen_by_shape(self) -> Mask:
+        return self.maxima[_SHAPE, :] > 0
+
+    def shape_label(self, index: int) -> str | None:
+        return _SHAPE_LABELS[int(self.maxima[_SHAPE, index])]
+
 
 class Joiner:
     def __init__(self, cells_per_row: int, classes: int) -> None:
-        self._none = Groups(np.empty((6, 0), np.int64), np.empty((classes, 0), np.int64))
+        self._none = Groups(np.empty((7, 0), np.int64), np.empty((classes, 0), np.int64))
         self.open = self._none
         # For each group that was open before the last push: its name then, and its name now.
         self.renamed = np.empty((2, 0), np.int64)
         self._owners = np.full(cells_per_row, -1)  # Of the last row's cells: indices into `open`.
 
-    def push(self, cells: Cells, flagged: Mask) -> Groups:
+    def push(self, cells: Cells, flagged: Mask, shapes: Shapes | None = None) -> Groups:
         """Take the next rows, and return the groups that they close."""
+        if shapes:
+            flagged = flagged | (shapes.ranks > 0)
         places = np.flatnonzero(flagged)
         if not len(places):
             return self.finish()
@@ -73,7 +102,7 @@ class Joiner:
         roots, of_open = _unite(count, labels[0][carried], self._owners[carried], len(self.open))
         of_cells = roots[labels[1:].ravel()[places]]
         names, member_of = np.unique(np.concatenate([of_open, of_cells]), return_inverse=True)
-        groups = _combine([self.open, _single_cells(cells, places)], member_of, len(names))
+        groups = _combine([self.open, _single_cells(cells, places, shapes)], member_of, len(names))
         self.renamed = np.stack([self.open.first, groups.first[member_of[: len(of_open)]]])
 
         in_last_row = np.searchsorted(names, roots[labels[-1][flagged[-1]]])
@@ -103,13 +132,17 @@ def _unite(
         np.minimum.at(roots, labels, of_groups[owners])
 
 
-def _single_cells(cells: Cells, places: Integers) -> Groups:
+def _single_cells(cells: Cells, places: Integers, shapes: Shapes | None) -> Groups:
     width = cells.score.shape[1]
     row, cell = np.divmod(places, width)
     first, peak = places + cells.rows.start * width, _steps(cells.score[row, cell])
-    left = np.maximum(cell * cells.side, cells.columns[row, 0])
-    right = np.minimum((cell + 1) * cells.side, cells.columns[row, 1])
-    maxima = [-first, row + cells.rows.start, -left, right, peak, cells.threshold[row, cell]]
+    columns, ranks = cells.columns[row], np.zeros(len(places), np.uint8)
+    if shapes:
+        ranks = shapes.ranks[row, cell]
+        columns = np.where(ranks[:, None], shapes.columns[row], columns)
+    left = np.maximum(cell * cells.side, columns[:, 0])
+    right = np.minimum((cell + 1) * cells.side, columns[:, 1])
+    maxima = [-first, row + cells.rows.start, -left, right, peak, cells.threshold[row, cell], ranks]
     return Groups(np.stack(maxima), _steps(cells.votes[:, row, cell]))
 
 

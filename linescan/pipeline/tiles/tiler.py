@@ -11,7 +11,9 @@ import numpy as np
 from linescan.core.errors import FrameError
 from linescan.core.frame import Bytes, Frame
 from linescan.core.geometry import Box, Span
+from linescan.core.shapes import JOINT
 from linescan.core.spec import ModelSpec
+from linescan.pipeline.shape.finder import ShapeFinder
 from linescan.pipeline.surface.blind.memory import StreamMemory
 from linescan.pipeline.surface.blind.sight import Sight
 from linescan.pipeline.surface.finder import LineStatus, SurfaceFinder
@@ -40,13 +42,14 @@ class Tiler:
         reach = self._cutter.reach
         sight = Sight(memory, width, flat_field.responses if flat_field else ()) if memory else None
         self.finder = SurfaceFinder(width, reach, finds_edges=finds_edges, sight=sight)
+        self.shapes = ShapeFinder(width, self.finder.status, JOINT in spec.defect_classes)
         self.lines = 0  # Received so far.
         self._next_row = 0
         batch_rows = max(2, min(BATCH_SENSOR_PIXELS // width, MAX_BATCH_LINES) // spec.cell)
         batch_rows += -batch_rows % spec.patch_cells
         self._due = self._batch_lines = batch_rows * spec.cell
         self._history = max(HISTORY_LINES + spec.cell, reach)
-        capacity = self._history + 2 * self._batch_lines + reach + self.finder.lag
+        capacity = self._history + 2 * self._batch_lines + reach + self.finder.lag + self.shapes.lag
         self._buffer = np.empty((len(spec.channels), capacity, width), np.uint8)
         self._first = 0  # The line at the top of the buffer.
 
@@ -69,8 +72,10 @@ class Tiler:
             return
         spec = self._spec
         self._due = self.lines + self._batch_lines
-        self.finder.advance(self._buffer[:, : self.lines - self._first], self._first, final=final)
-        complete = self._cutter.rows_within(self.finder.decided)
+        held = self._buffer[:, : self.lines - self._first]
+        self.finder.advance(held, self._first, final=final)
+        self.shapes.advance(held, self._first, self.finder.decided, final=final)
+        complete = self._cutter.rows_within(self.shapes.decided)
         # A patch is verified or cleared as a whole, so it must lie in one block.
         stop = -(-self.lines // spec.cell) if final else complete - complete % spec.patch_cells
         if (rows := stop - self._next_row) > 0:
@@ -101,7 +106,7 @@ class Tiler:
         rows = Span(self._next_row, self._next_row + count)
         self._next_row = rows.stop
         lines = self._cutter.lines_for(rows).clipped(0, self.lines)
-        self.finder.forget_before(lines.start)
+        self.finder.forget_before(lines.start - self.shapes.history)
         sensor = self._buffer[:, lines.start - self._first : lines.stop - self._first]
         return self._cutter.cut(rows, sensor, self.finder.status(lines))
 

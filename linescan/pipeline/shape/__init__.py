@@ -1,0 +1,1 @@
+"""Find missing metal by its shape, with no model."""

@@ -1,0 +1,174 @@
+"""The first test, which clears nearly all lines: is there a sharp step between steel and dark?
+
+Along the lines any such step counts, since neither a strip's edge nor a streak makes one. Across a
+line it takes two, with the dark between them. Only a sample of the lines is read.
+"""
+
+from functools import cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linescan.core.frame import Bytes
+from linescan.core.geometry import Span
+from linescan.jit import Code, Function, Value, Variable, compiled
+from linescan.pipeline.surface.bands import BAND_LINES
+from linescan.pipeline.surface.edges import BRIGHTEST_BACKGROUND
+
+DIMMEST_STEEL = 24
+BLACK = 10  # A background that is not in view is taken to be this dark.
+OUTSET = 4  # The outline lies up to this many columns inside the steel.
+LONGEST_STEP = 24  # Lines.
+SAMPLED_EVERY = 4  # Lines.
+
+_LANES = 32
+_NARROWEST = _LANES + 10
+_NONE = 255
+
+
+class _Pattern(NamedTuple):
+    """One side of a step is all lit, and the other all dark. Each is pixels at (line, column)."""
+
+    first: tuple[tuple[int, int], ...]
+    second: tuple[tuple[int, int], ...]
+    every: int  # Lines.
+    is_narrow: bool = False  # Specks fit it too, so it must be very near the background's level.
+    is_across: bool = False
+
+
+def _run(line: int, *columns: int) -> tuple[tuple[int, int], ...]:
+    return tuple((line, column) for column in columns)
+
+
+_PATTERNS = (
+    _Pattern(_run(-8, 0, 5, 10), _run(0, 0, 5, 10), SAMPLED_EVERY),
+    # A slanting crack, or a small notch.
+    _Pattern(_run(-12, 0, 2, 4), _run(0, 0, 2, 4), SAMPLED_EVERY, is_narrow=True),
+    # A notch with gentle sides.
+    _Pattern(_run(-LONGEST_STEP, 0, 2, 4), _run(0, 0, 2, 4), BAND_LINES, is_narrow=True),
+    # A slit.
+    _Pattern(
+        _run(-8, 0, 1) + _run(0, 0, 1), _run(-8, 8, 9) + _run(0, 8, 9), BAND_LINES, False, True
+    ),
+)
+
+
+class Steps(NamedTuple):
+    """A row for each line that has any, in order."""
+
+    lines: NDArray[np.int64]
+    starts: NDArray[np.int64]  # They lie between these columns
+    stops: NDArray[np.int64]  # and these.
+    levels: NDArray[np.int64]  # Of the darkest.
+    are_across: NDArray[np.int64]
+
+
+def steps_in(planes: Bytes, backgrounds: NDArray[np.int32], lines: Span) -> NDArray[np.int64]:
+    """Give the fields of `Steps` for those lines, of which `backgrounds` speaks.
+
+    `planes` is [channels, lines, width], and begins `LONGEST_STEP` lines earlier, or at line 0.
+    """
+    if planes.shape[2] < _NARROWEST:
+        planes = np.pad(planes, ((0, 0), (0, 0), (0, _NARROWEST - planes.shape[2])), "edge")
+    found = np.empty((lines.length // SAMPLED_EVERY + 2, len(Steps._fields)), np.int64)
+    backgrounds, count = np.ascontiguousarray(backgrounds, np.int32), np.zeros(1, np.int64)
+    addresses = (each.ctypes.data for each in (planes, backgrounds, found, count))
+    _search(len(planes))(*addresses, *planes.strides[:2], planes.shape[2], *lines)
+    return found[: count[0]].T
+
+
+@cache
+def _search(channels: int) -> Function:
+    code = Code()
+    pixels, backgrounds, found, count = map(code.pointer_argument, ("i8", "i32", "i64", "i64"))
+    plane_size, pitch, width, first, stop = code.index_arguments(5)
+    top = (first - LONGEST_STEP).at_least(0)
+
+    def level_at(line: Value, column: Value, lanes: int = _LANES) -> Value:
+        """Metal that is lit in any channel is there."""
+        planes = (pixels + plane_size * channel for channel in range(channels))
+        place = (line - top).at_least(0) * pitch + column
+        return reduce(_greater, ((plane + place).load(lanes) for plane in planes))
+
+    on_grid = (first + (SAMPLED_EVERY - 1)) / SAMPLED_EVERY * SAMPLED_EVERY
+    with code.advancing(Variable(on_grid), stop, SAMPLED_EVERY) as line:
+        left, right = (
+            (backgrounds + (line - first) * 2 + side).load().cast("sext", "i64") for side in (0, 1)
+        )
+        beside, has_background = (
+            (left / 2).where(left > right, width - 1 - right / 2),
+            left + right > 0,
+        )
+        background = reduce(_greater, (level_at(line - back, beside, 1) for back in (0, 8)))
+        background = _lesser(background, background.like(BRIGHTEST_BACKGROUND))
+        narrow_limit = background.where(has_background, BLACK) + 9
+        wide_limit = (background + 14).where(has_background, BRIGHTEST_BACKGROUND)
+        left, right = (left - OUTSET).at_least(0), width - (right - OUTSET).at_least(0)
+
+        start, end, is_across = Variable(width), Variable(code.index(0)), Variable(code.index(0))
+        darkest = Variable(code.number(_NONE, "i8", _LANES))
+        for pattern in _PATTERNS:
+            limit = (narrow_limit if pattern.is_narrow else wide_limit).spread(_LANES)
+            span = _LANES + pattern.second[-1][1]
+            last = (right - span).at_least(0)
+            due = (last + _LANES).where(line % pattern.every < 1, 0)
+            fall, rise = Variable(width), Variable(code.index(0))
+            level = Variable(darkest.get())
+            with code.advancing(Variable(left), due, _LANES) as unclipped:
+                column = unclipped.at_most(last)
+                one, other = (
+                    [level_at(line + down, column + on) for down, on in side]
+                    for side in pattern[:2]
+                )
+                falls, rises = _step_level(one, other, limit), _step_level(other, one, limit)
+                either = _lesser(falls, rises)
+                begins, ends = map(_any, (falls, rises) if pattern.is_across else (either, either))
+                fall.set(fall.get().at_most(column.where(begins, width)))
+                rise.set((column + span).where(ends, rise.get()))
+                level.set(_lesser(level.get(), either))
+            is_found = fall.get() < rise.get()
+            start.set(start.get().at_most(fall.get().where(is_found, width)))
+            end.set(end.get().at_least(rise.get().where(is_found, 0)))
+            darkest.set(level.get().where(is_found, darkest.get()))
+            if pattern.is_across:
+                is_across.set(is_found.cast("zext", "i64"))
+
+        row = (
+            line,
+            start.get(),
+            end.get(),
+            _least(darkest.get()).cast("zext", "i64"),
+            is_across.get(),
+        )
+        for index, value in enumerate(row):
+            (found + count.load() * len(row) + index).store(value)
+        count.store(count.load() + (start.get() < end.get()).cast("zext", "i64"))
+    return compiled(code)
+
+
+def _step_level(lit: list[Value], dark: list[Value], limit: Value) -> Value:
+    """The dark side's level where there is a step. A void has many, so noise may hide some."""
+    steel, level = reduce(_lesser, lit), reduce(_greater, dark)
+    is_dark = _lesser(steel / 2, _lesser(steel / 4 + 9, limit)).exceeds(level)
+    is_flat = (steel / 32 + 4).exceeds(level - reduce(_lesser, dark))
+    return level.where(is_flat.where(is_dark, 0).where(steel.exceeds(DIMMEST_STEEL), 0), _NONE)
+
+
+def _greater(one: Value, other: Value) -> Value:
+    return one.where(one.exceeds(other), other)
+
+
+def _lesser(one: Value, other: Value) -> Value:
+    return other.where(one.exceeds(other), one)
+
+
+def _any(levels: Value) -> Value:
+    flags, bits = levels.like(_NONE).exceeds(levels), f"i{levels.lanes}"
+    return levels.code.value(f"bitcast {flags} to {bits}", bits).exceeds(0)
+
+
+def _least(levels: Value) -> Value:
+    name = f"@llvm.vector.reduce.umin.v{levels.lanes}i8"
+    levels.code.declare(f"i8 {name}({levels.type})")
+    return levels.code.value(f"call i8 {name}({levels})", "i8")
