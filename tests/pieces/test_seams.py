@@ -16,6 +16,7 @@ from linescan.inference.scorer import Scorer
 from linescan.offline.session import Session
 from linescan.pipeline.recipe import LoadedRecipe
 from tests.pieces.line import END, SCORER, Line, notice
+from tests.pipeline.scenes import Scene
 from tests.toy import frame, spot_model, strip, with_coarse, with_verifier
 
 SEAM, LINES = 302, 600
@@ -209,6 +210,14 @@ def test_pictures_of_two_surfaces_are_not_joined(way):
     pixels[SEAM:] -= 50
     assert after(uncut, pixels).verdicts == ["hold"]
     assert after(way, pixels).verdicts == ["pass", "pass"]
+
+
+@pytest.mark.parametrize(("way", "is_break"), [(by_restart, True), (by_header, False)])
+def test_the_space_between_two_pieces_is_no_break(way, is_break):
+    pixels = Scene(LINES, 320, band=320, sway=0).picture()
+    pixels[SEAM - 12 : SEAM + 12] //= 40
+    labels = [defect.label for defect in after(way, pixels, SCORER).of("defect")]
+    assert ("break" in labels) == is_break
 
 
 @pytest.mark.parametrize("has_encoder", [True, False])

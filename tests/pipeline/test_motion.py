@@ -144,6 +144,20 @@ def test_lines_that_change_while_the_encoder_stands_are_scored_and_in_doubt(rail
     assert found(line) == found(judged(rail, travel((bad, 128)))[1])
 
 
+@pytest.mark.parametrize(("lines", "doubts"), [(60, ()), (128, ("encoder_stuck",))])
+def test_the_travel_on_both_sides_of_a_stop_must_fit_in_one_step(rail, lines, doubts):
+    before, first, second, after = np.split(simulated(768), [256, 256 + lines, 256 + 2 * lines])
+    uncounted = np.vstack([first, standing(first, 512 - 2 * lines), second])
+    assert judged(rail, travel((before, 64), (uncounted, 0), (after, 64)))[0].doubts == doubts
+
+
+def test_a_covered_lens_does_not_bear_out_a_stuck_encoder(rail):
+    before, seen, after = np.split(simulated(544), [256, 288])
+    uncounted = np.vstack([seen, standing(np.full_like(seen, 60), 500, flicker=0)])
+    piece, _ = judged(rail, travel((before, 64), (uncounted, 0), (after, 64)))
+    assert "encoder_stuck" in piece.doubts
+
+
 def test_a_mark_that_passes_a_stuck_encoder_on_plain_surface_is_found(scorer):
     plain = strip(1000, 64, spots=[(500, 508, 8, 16)])
     piece, _ = judged(scorer, travel((strip(64, 64), 16), (plain, 0)))

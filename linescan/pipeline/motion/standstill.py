@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from linescan.core.frame import Bytes
 from linescan.core.geometry import Span
 from linescan.pipeline.motion.encoder import COARSEST_STEP_LINES, ROUNDING_LINES
 from linescan.pipeline.motion.stillness import Stillness
@@ -18,6 +19,8 @@ from linescan.pipeline.report import Doubted
 from linescan.pipeline.stitch.stitcher import Lines
 
 PAGE_LINES = COARSEST_STEP_LINES  # So an encoder's step changes at most one whole page.
+# The travel before a stop and that after it are one step together. Slices show how long they took.
+SLICE_LINES, MOST_CHANGING_SLICES = 32, 6
 
 Witness = Literal["encoder", "heartbeat"]
 
@@ -28,7 +31,7 @@ class Standstill:
         self._held: list[Lines] = []  # Less than a page.
         self._next: object = None  # What the lines that continue it begin with.
         self._moved_lines = 0  # Between the last standstill and this one.
-        self._first_line = self._pages = 0
+        self._first_line = self._pages = self._changing_slices = 0
         self._stillness, self._has_changed = Stillness(), False
 
     def push(self, lines: Lines) -> Iterator[Lines | Doubted]:
@@ -44,7 +47,7 @@ class Standstill:
             return
         if self._witness is None:
             self._witness, self._first_line, self._pages = witness, lines.span.start, 0
-            self._stillness, self._has_changed = Stillness(), False
+            self._stillness, self._has_changed, self._changing_slices = Stillness(), False, 0
         self._next = lines.origin[:2], lines.layout, lines.span.stop
         yield from self._add(lines)
 
@@ -74,6 +77,10 @@ class Standstill:
             has_changed |= had_changed and not self._stillness.is_live
         # The first page and the last may hold the travel that a coarse encoder has yet to count.
         is_stuck = had_changed and (has_changed or self._pages > 1)
+        if has_changed and not is_stuck and self._witness == "encoder":
+            slices = np.split(_pixels_of(page), PAGE_LINES // SLICE_LINES, axis=1)
+            self._changing_slices += sum(Stillness().shows_change(each) for each in slices)
+            is_stuck = self._changing_slices > MOST_CHANGING_SLICES
         self._has_changed, self._pages = has_changed, self._pages + 1
         yield from self._judged(page, has_changed)
         if is_stuck and self._witness == "encoder":
@@ -93,7 +100,8 @@ class Standstill:
         return [replace(p, position_mm=share) for p, share in zip(parts, shares, strict=True)]
 
     def _look_at(self, page: list[Lines]) -> bool:
-        return self._stillness.shows_change(np.concatenate([part.planes for part in page], axis=1))
+        has_changed = self._stillness.shows_change(_pixels_of(page))
+        return has_changed or (self._stillness.is_veiled and self._witness == "encoder")
 
     def _is_step(self, page: list[Lines], next_lines: int) -> bool:
         """Whether a coarse encoder is between two counts. Pixels may be too plain to say."""
@@ -107,6 +115,10 @@ class Standstill:
         if is_moving:
             return [replace(part, at_rest=False) for part in page]
         return [replace(part, resting=self._witness == "encoder") for part in page]
+
+
+def _pixels_of(page: list[Lines]) -> Bytes:
+    return np.concatenate([part.planes for part in page], axis=1)
 
 
 def _witness_of(lines: Lines) -> Witness | None:

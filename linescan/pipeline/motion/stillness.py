@@ -22,6 +22,8 @@ MOST_VIBRATION, USUAL_VIBRATION = 0.5, 0.1
 CHANCE_ERRORS, CERTAIN_ERRORS = 1.5, 4.0
 # A mark passes if, over so many lines of one bin, the squares of its change in noises reach this.
 MARK_LINES, MARK_ENERGY = 5, 70
+# A lit picture is veiled if it keeps less than this share of the first lines' detail, beyond noise.
+VEILED_SHARE, CLIPPED_LEVEL = 0.25, 240
 
 Levels = NDArray[np.float32]  # [channels, lines, bins]
 
@@ -30,23 +32,29 @@ class Stillness:
     def __init__(self) -> None:
         self._reference: Levels | None = None  # One mean line, from where the picture last changed.
         self.is_live = False  # Whether the last lines were lit, and had a sensor's noise.
-        self._evidence = 0.0
+        self.is_veiled = False  # Whether something hid the surface from them, so that it may move.
+        self._evidence = self._first_detail = 0.0
 
     def shows_change(self, planes: Bytes) -> bool:
         """Take the next [channels, lines, width]. Too few lines, or dark ones, show none."""
         lines = _binned(planes)
         is_lit = (lines.max(axis=2) > DARK_LEVEL).all(axis=0)
         if is_lit.sum() < REFERENCE_LINES:
-            self.is_live = False
+            self.is_live = self.is_veiled = False
             return False
         lines, least_gain = lines[:, is_lit], 1 / FLICKER if is_lit[0] and is_lit[-1] else 0
         mean = lines.mean(axis=1, keepdims=True)
         changes = _changes(lines, mean, 0)
         noise = abs(np.diff(changes, axis=1)).mean(axis=1, keepdims=True) * DEVIATION_PER_DIFFERENCE
         self.is_live = bool(noise.mean() > LIVE_NOISE)
+        chance = float(noise.mean() / mean.mean())  # The detail that noise gives to one line.
         noise = np.maximum(noise, max(float(noise.mean()), LEAST_NOISE))
         if self._reference is None:
             self._reference = lines[:, :REFERENCE_LINES].mean(axis=1, keepdims=True)
+            self._first_detail = _detail(self._reference) - 2 * chance / REFERENCE_LINES**0.5
+        detail = max(0, _detail(mean) - chance / lines.shape[1] ** 0.5)
+        is_flat = detail < VEILED_SHARE * self._first_detail
+        self.is_veiled = is_flat and bool(mean.mean() < CLIPPED_LEVEL)
         errors = _correlation(changes, _steps(mean), noise) * changes.size**0.5 - CHANCE_ERRORS
         evidence = max(0, self._evidence + errors)
         self._evidence = 0 if errors > 2 * CERTAIN_ERRORS else min(evidence, CERTAIN_ERRORS)
@@ -81,6 +89,10 @@ def _changes(lines: Levels, reference: Levels, least_gain: float) -> Levels:
     gains = lines.sum(axis=2, keepdims=True) / reference.sum(axis=2, keepdims=True)
     expected = np.minimum(reference * gains.clip(least_gain, FLICKER), 255)
     return np.asarray(lines - expected, np.float32)
+
+
+def _detail(line: Levels) -> float:
+    return float(_steps(line).mean() / line.mean()) / 2
 
 
 def _steps(line: Levels) -> Levels:

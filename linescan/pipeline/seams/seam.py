@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import cv2
 import msgspec
 import numpy as np
 
-from linescan.core.events import Defect, event_id
+from linescan.core.events import Defect, Event, event_id
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Span
 from linescan.pipeline.coverage import Coverage
@@ -73,11 +73,13 @@ class Seam:
             self.head.append(replace(part, planes=[plane.copy() for plane in part.planes]))
 
     @property
+    def _parts_pieces(self) -> bool:
+        return self.is_boundary or self.tail[-1].origin != self.head[0].origin
+
+    @property
     def is_one_surface(self) -> bool:
         """Line numbers also run on where a camera takes one picture of each plate."""
-        last, first = self.tail[-1], self.head[0]
-        is_direct = last.span.stop == first.span.start and last.origin == first.origin
-        if is_direct and not self.is_boundary:
+        if self.tail[-1].span.stop == self.head[0].span.start and not self._parts_pieces:
             return True
         before = np.hstack([part.planes for part in last_of(self.tail, NEIGHBOURS)])
         after = np.hstack([part.planes for part in self.head[:NEIGHBOURS]])[:, :NEIGHBOURS]
@@ -103,12 +105,18 @@ class Seam:
             for report in self._reports(each):
                 failure = failure or report.failure
                 for event in report.events:
-                    if isinstance(event, Defect) and event.lines.overlaps(near):
+                    if self._is_news(event, near):
                         own = msgspec.structs.replace(event, id=event_id(event.id, "seam", last))
                         crosses = event.lines.start < last and event.lines.stop > first
                         is_faint = event.score < _least_score(each)
                         found.append(Found(own, report.pictures.get(event.id), crosses, is_faint))
         return found, failure
+
+    def _is_news(self, event: Event, near: Span) -> TypeGuard[Defect]:
+        """The space between one piece's tail and the next one's head is no break."""
+        if not isinstance(event, Defect) or (self._parts_pieces and event.label == "break"):
+            return False
+        return event.lines.overlaps(near)
 
     def _reports(self, recipe: LoadedRecipe) -> Iterator[Report]:
         scorer, camera, _ = recipe
