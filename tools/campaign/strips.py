@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from linescan.acquire.simulator import simulate_rail
-from linescan.acquire.simulator.mill import Coil, Flaw
+from linescan.acquire.simulator.mill import BACKGROUND, MARGIN, Coil, Flaw
 from linescan.core.camera import Camera
 from linescan.core.events import Defect, Piece
 from linescan.core.frame import USUAL_CHANNELS, Control, Frame
@@ -16,6 +16,7 @@ from linescan.core.geometry import Box, Span
 from linescan.inference.model import load_model
 from linescan.inference.scorer import Scorer
 from linescan.offline.picture import events_in
+from tools import missing_metal
 
 LINES = 1024
 # A defect that the model finds only where its cells happen to fall well is not a known one.
@@ -38,6 +39,8 @@ def scorer_of(model):
 def strips(count, data: Path | None, *, defective):
     """Up to `count` from each source."""
     sources = {"simulated rail": ("rail", _rails), "simulated strip": ("steel", _coils)}
+    if defective:
+        sources["drawn missing metal"] = "steel", _missing_metal
     if data:
         sources["RSDDs"] = "rail-grey", lambda _: _rsdds(data)
         sources["Severstal"] = "steel", lambda defective: _severstal(data, defective)
@@ -64,6 +67,14 @@ def _coils(defective):
         patch = Flaw("patch", Box(Span(top, top + 110), Span(140, 240)), seed)
         coil = Coil(seed, LINES, 384, [patch] if defective else [])
         yield str(seed), np.vstack([*coil.stretches()])[:, :, None]
+
+
+def _missing_metal(_):
+    for seed, (_, pixels) in enumerate(_coils(defective=False)):
+        rng, surface = np.random.default_rng(seed), Span(MARGIN, pixels.shape[1] - MARGIN)
+        name, size = [("hole", (12,)), ("notch", (60, 40)), ("fracture", (12, 0.2, 6))][seed % 3]
+        gone = getattr(missing_metal, name)(pixels.shape, rng, surface, *size)
+        yield f"{name} {seed}", missing_metal.cut_out(pixels, gone, rng, level=BACKGROUND)
 
 
 def _rsdds(data):
