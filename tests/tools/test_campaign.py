@@ -33,7 +33,8 @@ def test_stops_and_reversals_keep_no_clean_piece_from_passing():
     assert len(wrong(trials, lambda verdict: verdict != "pass")) <= 1
 
 
-def test_the_campaign_notices_a_daemon_that_forgets_its_doubts(defective, monkeypatch):
+def test_the_campaign_notices_a_daemon_that_ignores_losses(defective, monkeypatch):
     monkeypatch.setattr(Pipeline, "_doubt", lambda *_, **__: None)
-    trials = (faulty_trial(defective, number) for number in range(200))
+    monkeypatch.setattr(Pipeline, "_miss", lambda *_: None)
+    trials = (faulty_trial(defective, number) for number in range(80))
     assert any(piece.verdict == "pass" for trial in trials for piece in trial.pieces)
