@@ -25,6 +25,8 @@ from linescan.inference.engine import EngineOptions
 from linescan.inference.model import SHIPPED, load_model
 from linescan.inference.scorer import Scorer
 from linescan.pipeline.pipeline import Pipeline
+from linescan.pipeline.recipe import LoadedRecipe
+from linescan.pipeline.report import Report
 from linescan.training.datasets import read_dataset
 from linescan.training.evaluation.summary import summary
 from linescan.training.example import Example
@@ -110,15 +112,17 @@ def print_speed(model, clean):
     pixels, reports = sum(frame.pixels.size for frame in frames), []
 
     def inspect():
-        pipeline = Pipeline(scorer, Camera(), reports.append)
+        pipeline = Pipeline([LoadedRecipe(scorer, Camera())], reports.append)
         for number, frame in enumerate(frames):
             pipeline.push(replace(frame, stream=str(number)))
         pipeline.finish()
 
     with Scorer(model, EngineOptions("cpu")) as scorer:
         ours = pixels / least_seconds(inspect) / 1e6
-    area, theirs = sum((report.area for report in reports), Counter()), resnet_speed()
-    print(f"Verified: {area['verified'] / area['screened']:.1%} of sound strip")
+    area = sum((each.area for each in reports if isinstance(each, Report)), Counter())
+    if model.verifier:
+        print(f"Verified: {area['verified'] / area['screened']:.1%} of sound strip")
+    theirs = resnet_speed()
     print(f"Mpx/s: {ours:.0f}, which is {ours / theirs:.1f} times ResNet-18's {theirs:.1f}")
 
 
