@@ -1,6 +1,6 @@
 """Make a piece's verdict from its events. Nothing else makes or changes one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from linescan.core.events import Defect, Event, Gap, Outcome, Periodic, Piece, Storm, Verdict
+from linescan.core.geometry import Span
 from linescan.core.piece import Doubt, Stretch
 from linescan.core.rules import Rule
 from linescan.core.shapes import always_held
@@ -121,7 +122,7 @@ class _View:
             piece = replace(piece, along_mm=along, length_m=round(abs(tail - head) / 1000, 6))
         self.piece = piece
         self.classes: Counter[str] = Counter()
-        self._missed: Counter[Outcome] = Counter()
+        self._gaps: defaultdict[tuple[str, int], list[tuple[Span, Outcome]]] = defaultdict(list)
         self._unmeasured: set[str] = set()
         self._has_storm = False
         self._marks: dict[str, Periodic] = {}
@@ -134,7 +135,8 @@ class _View:
                 self._standing.update((event.id, event.repeat_of or event.id))
                 self._machine_classes.add(event.label)
             case Gap():
-                self._missed[event.reason] += event.lines.clipped(*stretch.lines).length
+                lines = event.lines.clipped(*stretch.lines)
+                self._gaps[event.stream, event.restart].append((lines, event.reason))
                 if not event.length_known:
                     jumped = "the encoder jumped, over a length with no line"
                     is_restart = event.reason == "lost"
@@ -157,7 +159,7 @@ class _View:
                 yield Correction(mark.id, {"rejected": rejected})
 
     def measured(self) -> Piece:
-        piece, lines = self.piece, self._missed.copy()
+        piece, lines = self.piece, self._missed()
         for stretch in piece.stretches:
             lines["idle"] += stretch.resting_lines
             # They were taken to lie between pieces, until a late notice said otherwise.
@@ -184,6 +186,16 @@ class _View:
         if not doubts and "inspected" not in lines:
             doubts.append("no line was inspected")
         return [*doubts, *map(sentence, measured.doubts)]
+
+    def _missed(self) -> Counter[Outcome]:
+        """What a crash takes may include lines that already had a gap. Each counts once."""
+        missed: Counter[Outcome] = Counter()
+        for gaps in self._gaps.values():
+            reached = 0
+            for (start, stop), reason in sorted(gaps):
+                missed[reason] += max(stop - max(start, reached), 0)
+                reached = max(reached, stop)
+        return missed
 
     def _stands(self, mark: Periodic) -> bool:
         if not mark.found_by:  # Store format 1 did not say, so any of its class may be its own.

@@ -3,12 +3,15 @@
 import io
 
 import pytest
+from msgspec.structs import replace
 
+from linescan.core.geometry import Span
 from linescan.core.rules import Rule
 from linescan.export.compare.runs import lay_out
 from linescan.export.events import write_events
 from linescan.inference.scorer import Scorer
 from linescan.pieces.counting import counts
+from linescan.pieces.grading import Grading
 from linescan.store.query import Query
 from tests.pieces.line import END, Line, notice, spots
 from tests.toy import frame, spot_model, strip
@@ -123,6 +126,15 @@ def test_rolling_back_over_a_boundary_leaves_a_defect_on_its_own_coil(sense, is_
     found = [(piece.verdict, piece.counts) for piece in line.of("piece")]
     assert found == [("hold", {"spot": 1}), ("pass", {})]
     assert [counts(defect) for defect in line.of("defect")] == [True, False, False]
+
+
+def test_a_line_that_is_in_two_gaps_counts_once():
+    line = Line().push(notice(piece="a"), frame(strip(100, 64)), frame(strip(100, 64), 300), END)
+    [piece], [gap] = line.of("piece"), line.of("gap")
+    grading = Grading([piece])
+    for each in (gap, replace(gap, id="earlier", lines=Span(50, 150), reason="covered")):
+        grading.add(each, piece.stretches[0])
+    assert grading.finish()[0][0].line_counts == {"covered": 100, "inspected": 150, "lost": 150}
 
 
 def test_a_partner_that_is_renamed_no_longer_vouches_for_a_piece():

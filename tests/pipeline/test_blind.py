@@ -152,6 +152,15 @@ def test_a_picture_that_narrows_is_a_gap_until_the_next_piece(scorer):
     assert run.push(frame(narrow[500:], 1000)).finish().gaps == [("narrowed", 500, 1000)]
 
 
+@pytest.mark.parametrize("level", [16, 22])
+def test_a_dead_tap_does_not_hide_a_cover(scorer, level):
+    pixels, rng = rail(), np.random.default_rng(0)
+    faults.cover(pixels, SPOILED, rng, level, noise=1.2)
+    faults.kill_tap(pixels, SPOILED, rng, slice(165, 205), level=4, noise=1)
+    start, stop = missed(gaps_in(scorer, pixels))
+    assert start <= SPOILED.start < SPOILED.stop <= stop
+
+
 def test_a_defect_beside_a_dead_tap_keeps_its_event():
     levels = np.full((1000, WIDTH), STEEL)
     levels[600:608, 16:24] = 0

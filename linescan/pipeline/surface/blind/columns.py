@@ -17,6 +17,7 @@ from linescan.pipeline.surface.blind.reference import Reference
 from linescan.pipeline.surface.blind.windows import Flags, Windows
 
 BLACK, WHITE = 24, 240
+DIM = 32  # A window that peaks at this, and at half the earlier mean, shows nothing.
 STEP = 16  # A lit column is more than twice as bright as a black one beside it, and this much more.
 NARROWEST = 8  # Columns. Fewer are for the calibration to fill.
 SCATTERED_SHARE = 1 / 64  # Of the width: so many stuck columns are a fault, wherever they lie.
@@ -33,6 +34,7 @@ class Columns(NamedTuple):
 
     may_be_dead: Flags
     may_be_glare: Flags
+    is_dim: Flags  # Across the whole width.
 
     @classmethod
     def of(cls, windows: Windows) -> Columns:
@@ -47,11 +49,15 @@ class Columns(NamedTuple):
             stepping = (steps | is_black[:, :-1] & (lowest[:, 1:] > lit[:, :-1])).any(axis=1)
         if (is_still := lowest == highest).any():
             stepping = stepping | (_count(_is_stuck(is_still, lowest)) >= NARROWEST)
-        return cls(stepping.reshape(shape[:2]), clipped.reshape(shape[:2]))
+        return cls(
+            stepping.reshape(shape[:2]),
+            clipped.reshape(shape[:2]),
+            windows.highest.max(axis=2) <= DIM,
+        )
 
     @property
     def suspects(self) -> Flags:
-        return np.asarray((self.may_be_dead | self.may_be_glare).any(axis=0))
+        return np.asarray((self.may_be_dead | self.may_be_glare | self.is_dim).any(axis=0))
 
     def faults(
         self, windows: Windows, window: int, references: Sequence[Reference], known_dead: Flags
@@ -69,6 +75,11 @@ class Columns(NamedTuple):
                 profiles = [each.profiles[channel] for each in references]
                 if _has_dead_tap(lowest, highest, profiles, known_dead):
                     yield "dead_tap"
+            # Whatever detail is left may be a tap's edge, which shows even under a cover.
+            levels = (each.profiles[channel].mean() for each in references)
+            is_dimmed = self.is_dim[at] and any(highest.max() <= level / 2 for level in levels)
+            if is_dimmed and windows.is_live(*at):
+                yield "covered"
 
 
 def _has_dead_tap(
