@@ -53,7 +53,7 @@ def rail(model: str = "rail", km: float = 1, strips: int = 600, seed: int = UNSE
 
 
 @app.command()
-def flaws(model: str = "rail", strips: int = 600, seed: int = UNSEEN, harsh: bool = True) -> None:
+def flaws(model: str = "rail", strips: int = 300, seed: int = UNSEEN, harsh: bool = True) -> None:
     """Each strip has 6 flaws and 4 large confusers, beside the usual cavities and confusers."""
     results, rows = [], defaultdict[str, list[list[float]]](list)
     with Scorer(load_model(model)) as scorer:

@@ -98,3 +98,44 @@ def test_rail_grey_finds_a_dark_patch_at_any_exposure(grey, level):
     light = 1 - 0.75 * np.minimum(2 * gaussian(100, 60, 5)[0], 1)
     (event,) = found(grey, light[:, :, None], level, 0.03)
     assert holds(event, 100, 60)
+
+
+SECTIONS = {
+    "paraboloid": lambda distance: np.maximum(1 - distance**2, 0),
+    "cosine": lambda distance: (1 + np.cos(np.pi * np.minimum(distance, 1))) / 2,
+    "cone": lambda distance: np.maximum(1 - distance, 0),
+}
+
+
+def sunk(depth, contrast):
+    """Light from a hollow whose steepest slope has this contrast. A negative one raises it."""
+    slope = np.gradient(depth, axis=0)
+    slope *= contrast / np.abs(slope).max()
+    return np.stack([1 + slope, 1 - slope], axis=2)
+
+
+def bowl(radius, section):
+    down, across = np.ogrid[-250:250, -150:170]
+    return SECTIONS[section](np.hypot(down, across) / radius)
+
+
+@pytest.mark.parametrize("section", SECTIONS)
+@pytest.mark.parametrize("radius", [8, 14, 22, 35, 65, 110])
+@pytest.mark.parametrize(("contrast", "levels"), [(0.3, (150, 110)), (0.8, (60, 60))])
+def test_a_bowl_is_one_event_of_its_own_size_and_a_dome_is_none(
+    rail, section, radius, contrast, levels
+):
+    [event] = found(rail, sunk(bowl(radius, section), contrast), levels, 0.05)
+    assert holds(event, 250, 150)
+    assert 0.4 < event.box.area / (2 * radius) ** 2 < 3
+    assert not found(rail, sunk(bowl(radius, section), -contrast), levels, 0.05)
+
+
+@pytest.mark.parametrize("radius", [4, 7, 12, 18, 30])
+@pytest.mark.parametrize("slant", [0, 0.2])
+def test_a_groove_across_the_whole_rail_is_one_event(rail, radius, slant):
+    down, across = np.ogrid[-200:200, -256:256]
+    depth = SECTIONS["cosine"](np.abs(down - slant * across) / radius)
+    [event] = found(rail, sunk(depth, 0.5), (120, 120), 0.05)
+    assert event.columns == (0, 512)
+    assert event.lines.length < 2 * radius + 512 * slant + 40
