@@ -87,7 +87,7 @@ def test_review_by_keyboard_singly_in_bulk_and_undone(rig, page):
     for key in "ar":
         keys.press(key)
     saved(*["rejected"] * 5)
-    assert rig.events(type="piece")[0]["verdict"] == "pass"
+    until(lambda: rig.events(type="piece")[0]["verdict"] == "pass")
     for key in "zz":
         keys.press(key)
     saved("confirmed", "rejected", "rejected")

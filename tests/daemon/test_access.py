@@ -130,7 +130,7 @@ def test_only_allowed_addresses_get_in(rig, key, caplog, with_key):
     camera = {"allow": ["127.0.0.2/31"], "keys": "keys" if with_key else None}
     endpoint, key = rig.start(camera).endpoints[0], key if with_key else None
     with pytest.raises(LinkError, match="allow"):
-        send(from_host("127.0.0.4", endpoint), key)
+        send(from_host("127.0.0.4", endpoint), key, timeout=5)
     assert "refused 127.0.0.4" in caplog.text
     assert (rig.metric("messages_total"), rig.metric("peers_refused_total")) == (0, 1)
     send(from_host("127.0.0.2", endpoint), key)

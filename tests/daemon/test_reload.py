@@ -24,11 +24,11 @@ def test_sighup_loses_no_line_and_a_bad_file_changes_nothing(rig):
         reload("no model at", {"model": "absent.onnx"})
         reload("cameras[0].bits needs a restart", {"model": "new.onnx", "bits": 12})
         until(lambda: rig.metric("reload_ok") == 0)
-        before = sender.line
+        before = len(until(lambda: rig.events(type="defect")))
         reload("\nreloaded", {"model": "new.onnx"})
     rig.wait_for_lines(sender.line, outcome="inspected")
     models = [event["model"].split("@")[0] for event in rig.events(type="defect")]
-    assert (len(models), models[before // 256 - 1], models[-1]) == (
+    assert (len(models), models[before - 1], models[-1]) == (
         sender.line / 256,
         "spots",
         "new",

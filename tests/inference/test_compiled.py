@@ -79,7 +79,7 @@ def test_a_shipped_model_is_compiled_and_no_cut_changes_a_bit_of_its_scores(name
 
 
 def test_the_pipeline_tells_the_scorer_where_each_block_lies(deep, monkeypatch):
-    pixels, scores = block_for(deep, 40, 20).transpose(1, 2, 0), []
+    pixels, scores = block_for(deep, 800, 20).transpose(1, 2, 0), []
 
     def keep(*block, score=Scorer.score):
         scores.append(score(*block))

@@ -17,7 +17,8 @@ from linescan.training.scoring import results_of, tally
 from tests.training.methods.pictures import CLEAN, MARKED, UNSEEN, in_folder, picture
 
 LAYERS = ((8, 4, 4), (12, 3, 1))
-QUICK = Recipe(backbone="none", layers=LAYERS, steps=200, learning_rate=0.03)
+# To so small a tile, a pit at the border looks like a blank's dark edge.
+QUICK = Recipe(backbone="none", layers=LAYERS, steps=300, learning_rate=0.03, blanks=0)
 BRIEF = changed(QUICK, steps=10, batch=4)
 
 
@@ -51,7 +52,7 @@ def test_it_finds_and_names_defects_on_unseen_pictures(model):
 
 def test_one_class_in_a_folder_and_one_in_boxes_are_both_learned():
     boxed = [picture(seed, ("pit",)) for seed in range(10)]
-    model = train(boxed + in_folder("glint", range(20, 36)) + CLEAN, changed(QUICK, steps=300))
+    model = train(boxed + in_folder("glint", range(20, 36)) + CLEAN, QUICK)
     unseen = in_folder("glint", range(50, 60)) + in_folder("pit", range(60, 70))
     assert accuracy(model, unseen + [picture(seed, ()) for seed in range(70, 80)]) >= 0.95
 
@@ -97,9 +98,9 @@ def test_the_same_seed_gives_the_same_model():
 def test_thresholds_come_from_pictures_not_learned_from(monkeypatch):
     learned, scored, canvas_of = set(), set(), method.canvas_of
 
-    def watched(example, spec):
+    def watched(example, *others):
         learned.add(example.source)
-        return canvas_of(example, spec)
+        return canvas_of(example, *others)
 
     def choose(model, kept_back, *_):
         scored.update(example.source for example in kept_back)
