@@ -41,6 +41,7 @@ from tools.missing_metal import (
 )
 
 HEAD_COLUMNS = 400
+DARK = 20  # A border that is brighter is no background.
 REAL = {"cr7": "punching", "gc10": "3_yueyawan"}  # The class that is missing metal.
 SETS = {
     "severstal/clean": "steel",
@@ -159,9 +160,12 @@ def _said(events: list[Defect], box: Box) -> str:
 
 
 def _strip(columns: np.ndarray) -> Span:
-    """This and the next share nothing with the surface finder."""
+    """This and the next share nothing with the surface finder. A dim side is still steel."""
     lit = np.flatnonzero(columns > 0.4 * np.median(columns[columns > columns.max() / 4]))
-    return Span(int(lit[0]), int(lit[-1]) + 1)
+    is_left_dark, is_right_dark = columns[:8].mean() <= DARK, columns[-8:].mean() <= DARK
+    return Span(
+        int(lit[0]) * int(is_left_dark), int(lit[-1]) + 1 if is_right_dark else len(columns)
+    )
 
 
 def _head(columns: np.ndarray) -> Span:

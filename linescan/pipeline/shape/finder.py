@@ -4,7 +4,7 @@ Each look begins at the first step that is not yet explained, and covers fixed l
 the result is the same however the lines arrived. Lines with no step wait for nothing.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ class Reach(NamedTuple):
 NEAR = Reach(56, 64, 112)  # Enough to dismiss what is only dark, and for a small hole.
 FAR = Reach(384, 128, 512)  # Enough to tell a break from a strip's end.
 BESIDE = 32  # Columns, in a near look.
+FEWEST_STEPS, STRAY_LINES = 4, 32
 SLIT_STEPS = 3  # With fewer steps across, no slit is looked for.
 LONGEST_BITE = 4096  # Lines. After that the strip is taken to have become narrower.
 
@@ -70,7 +71,7 @@ class ShapeFinder:
             found = steps_in(compared, self._status(new).backgrounds, new)
             if found.size:
                 self._steps = np.hstack([self._steps, found])
-        while self._steps.size:
+        while self._drop_stray_steps():
             reach = FAR if self._needs_far_look else NEAR
             if not final and self.decided + reach.after > stop:
                 break
@@ -82,10 +83,21 @@ class ShapeFinder:
         marks, self._marks = self._marks, []
         return marks
 
+    def _drop_stray_steps(self) -> bool:
+        """A void makes several in a few lines. Say whether any step is left."""
+        if self._steps.size:
+            steps = Steps(*self._steps)
+            sums = np.cumsum(np.r_[0, steps.counts + FEWEST_STEPS * steps.are_across // 2])
+            ends = steps.lines + STRAY_LINES
+            following = sums[steps.lines.searchsorted(ends)] - sums[:-1]
+            is_kept = (following >= FEWEST_STEPS) | ((ends > self._stop) & (not self._is_final))
+            self._steps = self._steps[:, np.logical_or.accumulate(is_kept)]
+        return bool(self._steps.size)
+
     def _look_near(self, steps: Steps) -> None:
         columns = Span(int(steps.starts.min()), int(steps.stops.max())).widened(BESIDE)
         window = self._window(NEAR, steps, columns)
-        voids = _at(steps, window, voids_in(window))
+        voids = [*voids_in(window)]
         are_whole_holes = all(is_hole(void) and window.holds(void.box) for void in voids)
         self._needs_far_look = not are_whole_holes or bool(_slits(steps, window))
         if not self._needs_far_look:
@@ -96,8 +108,7 @@ class ShapeFinder:
         window = self._window(FAR, steps, Span(0, self._width))
         self._steps, self._needs_far_look = self._steps[:, len(steps.lines) :], False
         named = [
-            (class_of(void, window, has_joints=self._has_joints), void)
-            for void in _at(steps, window, voids_in(window))
+            (class_of(void, window, has_joints=self._has_joints), void) for void in voids_in(window)
         ]
         for label, void in [*named, *(("edge_damage", void) for void in _slits(steps, window))]:
             if label is None:
@@ -131,21 +142,14 @@ class ShapeFinder:
         wanted = Span(int(steps.lines[0]) - reach.before, int(steps.lines[0]) + reach.after)
         lines = wanted.clipped(0, self._stop)
         ends = (0,) * (lines.start == 0) + (-1,) * (lines.stop < wanted.stop)
-        levels = int(steps.levels.min()), int(steps.levels.max())
-        return Window(self._pixels(lines), self._status(lines), Box(lines, columns), ends, levels)
+        return Window(self._pixels(lines), self._status(lines), Box(lines, columns), ends, steps)
 
     def _pixels(self, lines: Span) -> Bytes:
         return self._held[:, lines.start - self._first : lines.stop - self._first]
 
 
 def _slits(steps: Steps, window: Window) -> list[Void]:
-    return _at(steps, window, slits_in(window)) if steps.are_across.sum() >= SLIT_STEPS else []
-
-
-def _at(steps: Steps, window: Window, voids: Iterable[Void]) -> list[Void]:
-    """Any other is judged by a look that has it nearer to its middle."""
-    lines = Span(int(steps.lines[0]) - LEAD, int(steps.lines[-1]) + 1)
-    return [void for void in voids if window.in_segment(void.box).lines.overlaps(lines)]
+    return [*slits_in(window)] if steps.are_across.sum() >= SLIT_STEPS else []
 
 
 def _mark(label: str, void: Void, steps: Steps, window: Window) -> Mark:

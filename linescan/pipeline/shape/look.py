@@ -19,6 +19,7 @@ SMALLEST = 50  # Pixels, at an edge.
 SMALLEST_ENCLOSED = 140
 SMALL = 300  # Below this, a spall or a drop of oil can be nearly as dark and flat as a hole.
 LARGE = 600
+DOUBTFUL_LEVELS = 8  # On dim steel, noise alone departs so far from a flat background.
 RING = 6  # The steel around a region is read this far out.
 
 
@@ -28,9 +29,14 @@ class Look(NamedTuple):
     area: int
     is_thin: bool
     convexity: float  # Its share of its convex hull.
+    contrast: float  # In grey levels.
     brightness: float  # Above the background, or above `BLACK` if none is in view.
     unevenness: float  # Of its inside, without the sensor's noise.
     sharpness: float  # What is crossed within five pixels at its rim.
+
+    @property
+    def is_straggling(self) -> bool:
+        return self.area < LARGE and self.convexity < 0.6
 
     def is_missing_metal(self, *, is_enclosed: bool, is_across: bool, has_background: bool) -> bool:
         if self.sharpness < (0.6 if is_across else 0.7):
@@ -43,6 +49,8 @@ class Look(NamedTuple):
             return False
         is_slight = self.area < (LARGE if self.is_thin else SMALL if is_enclosed else 0)
         departure = self.brightness * (2 if has_background else 1) + 6 * self.unevenness
+        if self.convexity >= 0.93 and self.sharpness >= 0.95:
+            departure -= DOUBTFUL_LEVELS / self.contrast
         return departure <= (0.2 if is_slight else 0.36)
 
 
@@ -62,7 +70,7 @@ def look_of(grey: Bytes, mask: Mask, seen: Mask, background: float | None) -> Lo
     [rise] = _quantiles(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, square(2, 2))[rim], 0.5)
     above = max(0, level - (BLACK if background is None else background))
     shares = (each / (steel - level) for each in (above, spread, rise))
-    return Look(area, is_thin, _convexity(mask), *shares)
+    return Look(area, is_thin, _convexity(mask), steel - level, *shares)
 
 
 def _wide_inside(grey: Bytes, inside: Mask) -> tuple[float, float]:

@@ -19,7 +19,8 @@ from linescan.pipeline.surface.edges import BRIGHTEST_BACKGROUND
 DIMMEST_STEEL = 24
 BLACK = 10  # A background that is not in view is taken to be this dark.
 OUTSET = 4  # The outline lies up to this many columns inside the steel.
-LONGEST_STEP = 24  # Lines.
+LONGEST_STEP = 26  # Lines.
+DEEP = 6  # Steel that is this many times as bright as the dark makes a step count twice.
 SAMPLED_EVERY = 4  # Lines.
 
 _LANES = 32
@@ -27,29 +28,33 @@ _NARROWEST = _LANES + 10
 _NONE = 255
 
 
-class _Pattern(NamedTuple):
-    """One side of a step is all lit, and the other all dark. Each is pixels at (line, column)."""
+_Side = tuple[tuple[int, int], ...]  # Pixels at (line, column).
 
-    first: tuple[tuple[int, int], ...]
-    second: tuple[tuple[int, int], ...]
+
+class _Pattern(NamedTuple):
+    """One side of a step is all lit, and the other all dark."""
+
+    first: _Side
+    second: _Side
     every: int  # Lines.
+    again: tuple[int, ...] = (1, 2)  # It must also be there so many lines earlier.
     is_narrow: bool = False  # Specks fit it too, so it must be very near the background's level.
     is_across: bool = False
 
 
-def _run(line: int, *columns: int) -> tuple[tuple[int, int], ...]:
+def _run(line: int, *columns: int) -> _Side:
     return tuple((line, column) for column in columns)
 
 
 _PATTERNS = (
-    _Pattern(_run(-8, 0, 5, 10), _run(0, 0, 5, 10), SAMPLED_EVERY),
+    _Pattern(_run(-8, 0, 5, 10), _run(0, 0, 5, 10), SAMPLED_EVERY, again=(1,)),
     # A slanting crack, or a small notch.
     _Pattern(_run(-12, 0, 2, 4), _run(0, 0, 2, 4), SAMPLED_EVERY, is_narrow=True),
     # A notch with gentle sides.
-    _Pattern(_run(-LONGEST_STEP, 0, 2, 4), _run(0, 0, 2, 4), BAND_LINES, is_narrow=True),
+    _Pattern(_run(-24, 0, 2, 4), _run(0, 0, 2, 4), BAND_LINES, is_narrow=True),
     # A slit.
     _Pattern(
-        _run(-8, 0, 1) + _run(0, 0, 1), _run(-8, 8, 9) + _run(0, 8, 9), BAND_LINES, False, True
+        _run(-8, 0, 1) + _run(0, 0, 1), _run(-8, 8, 9) + _run(0, 8, 9), BAND_LINES, is_across=True
     ),
 )
 
@@ -62,6 +67,7 @@ class Steps(NamedTuple):
     stops: NDArray[np.int64]  # and these.
     levels: NDArray[np.int64]  # Of the darkest.
     are_across: NDArray[np.int64]
+    counts: NDArray[np.int64]  # Of the columns that have one along the lines.
 
 
 def steps_in(planes: Bytes, backgrounds: NDArray[np.int32], lines: Span) -> NDArray[np.int64]:
@@ -91,6 +97,25 @@ def _search(channels: int) -> Function:
         place = (line - top).at_least(0) * pitch + column
         return reduce(_greater, ((plane + place).load(lanes) for plane in planes))
 
+    def levels_at(line: Value, column: Value, side: _Side) -> list[Value]:
+        return [level_at(line + down, column + on) for down, on in side]
+
+    def steps_at(
+        line: Value, column: Value, pattern: _Pattern, limit: Value
+    ) -> tuple[Value, Value, Value]:
+        """The levels of the falls and of the rises, and their count."""
+        one, other = (levels_at(line, column, side) for side in pattern[:2])
+        # A speck or the grain seldom makes the same step on the lines before.
+        one_again, other_again = (
+            [each for back in pattern.again for each in levels_at(line - back, column, side)]
+            for side in pattern[:2]
+        )
+        falls = _step_level(one, other, limit).where(_is_darker(other_again, one_again), _NONE)
+        rises = _step_level(other, one, limit).where(_is_darker(one_again, other_again), _NONE)
+        either = _lesser(falls, rises)
+        is_deep = (_greater(one[0], other[0]) / DEEP).exceeds(either)
+        return falls, rises, _count(_is_step(either)) + _count(is_deep)
+
     on_grid = (first + (SAMPLED_EVERY - 1)) / SAMPLED_EVERY * SAMPLED_EVERY
     with code.advancing(Variable(on_grid), stop, SAMPLED_EVERY) as line:
         left, right = (
@@ -107,6 +132,7 @@ def _search(channels: int) -> Function:
         left, right = (left - OUTSET).at_least(0), width - (right - OUTSET).at_least(0)
 
         start, end, is_across = Variable(width), Variable(code.index(0)), Variable(code.index(0))
+        total = Variable(code.index(0))
         darkest = Variable(code.number(_NONE, "i8", _LANES))
         for pattern in _PATTERNS:
             limit = (narrow_limit if pattern.is_narrow else wide_limit).spread(_LANES)
@@ -117,16 +143,18 @@ def _search(channels: int) -> Function:
             level = Variable(darkest.get())
             with code.advancing(Variable(left), due, _LANES) as unclipped:
                 column = unclipped.at_most(last)
-                one, other = (
-                    [level_at(line + down, column + on) for down, on in side]
-                    for side in pattern[:2]
-                )
-                falls, rises = _step_level(one, other, limit), _step_level(other, one, limit)
-                either = _lesser(falls, rises)
-                begins, ends = map(_any, (falls, rises) if pattern.is_across else (either, either))
-                fall.set(fall.get().at_most(column.where(begins, width)))
-                rise.set((column + span).where(ends, rise.get()))
-                level.set(_lesser(level.get(), either))
+                one, other = (levels_at(line, column, side[:1])[0] for side in pattern[:2])
+                may_be = _lesser(_greater(one, other) / 2, limit).exceeds(_lesser(one, other))
+                with code.loop(_count(may_be).at_most(1)):
+                    falls, rises, counted = steps_at(line, column, pattern, limit)
+                    either = _lesser(falls, rises)
+                    sides = (falls, rises) if pattern.is_across else (either, either)
+                    begins, ends = (_count(_is_step(side)) > 0 for side in sides)
+                    fall.set(fall.get().at_most(column.where(begins, width)))
+                    rise.set((column + span).where(ends, rise.get()))
+                    level.set(_lesser(level.get(), either))
+                    if not pattern.is_across:
+                        total.set(total.get() + counted)
             is_found = fall.get() < rise.get()
             start.set(start.get().at_most(fall.get().where(is_found, width)))
             end.set(end.get().at_least(rise.get().where(is_found, 0)))
@@ -140,6 +168,7 @@ def _search(channels: int) -> Function:
             end.get(),
             _least(darkest.get()).cast("zext", "i64"),
             is_across.get(),
+            total.get(),
         )
         for index, value in enumerate(row):
             (found + count.load() * len(row) + index).store(value)
@@ -155,6 +184,10 @@ def _step_level(lit: list[Value], dark: list[Value], limit: Value) -> Value:
     return level.where(is_flat.where(is_dark, 0).where(steel.exceeds(DIMMEST_STEEL), 0), _NONE)
 
 
+def _is_darker(dark: list[Value], lit: list[Value]) -> Value:
+    return (reduce(_lesser, lit) / 2).exceeds(reduce(_greater, dark))
+
+
 def _greater(one: Value, other: Value) -> Value:
     return one.where(one.exceeds(other), other)
 
@@ -163,9 +196,15 @@ def _lesser(one: Value, other: Value) -> Value:
     return other.where(one.exceeds(other), one)
 
 
-def _any(levels: Value) -> Value:
-    flags, bits = levels.like(_NONE).exceeds(levels), f"i{levels.lanes}"
-    return levels.code.value(f"bitcast {flags} to {bits}", bits).exceeds(0)
+def _is_step(levels: Value) -> Value:
+    return levels.like(_NONE).exceeds(levels)
+
+
+def _count(flags: Value) -> Value:
+    code, bits = flags.code, f"i{flags.lanes}"
+    packed = code.value(f"bitcast {flags} to {bits}", bits)
+    code.declare(f"{bits} @llvm.ctpop.{bits}({bits})")
+    return code.value(f"call {bits} @llvm.ctpop.{bits}({packed})", bits).cast("zext", "i64")
 
 
 def _least(levels: Value) -> Value:

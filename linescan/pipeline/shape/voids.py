@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from linescan.core.geometry import Box, Span
 from linescan.pipeline.shape.look import LARGE, RING, SMALLEST, SMALLEST_ENCLOSED, Look, look_of
-from linescan.pipeline.shape.masks import Mask, grown, without_specks
+from linescan.pipeline.shape.masks import Mask, grown, thick_part, without_specks
 from linescan.pipeline.shape.steps import DIMMEST_STEEL
 from linescan.pipeline.shape.window import Window
 from linescan.pipeline.surface.bands import BAND_LINES, runs_of
@@ -20,7 +20,7 @@ SLENDER = 5  # A crack or a slit is this many times as long as it is wide.
 SLIT_LINES = 96
 CORNER = 7  # Columns by which an edge must bend, from one band's length to the next.
 MOUTH = 10  # Likewise where the void begins and ends, since wander may also seem to bend there.
-MOST_JUDGED = 12  # In one window, the darkest first. It bounds the time on a patterned surface.
+MOST_JUDGED = 12  # In one window, the thickest first. It bounds the time on a patterned surface.
 
 
 class Void(NamedTuple):
@@ -45,7 +45,7 @@ def voids_in(window: Window) -> Iterator[Void]:
         elif void.look.area >= LARGE and void.box.columns.length > window.lit.sum() / 2:
             # A break may run through a stain or a spall, which is not quite as dark.
             core = np.zeros_like(dark)
-            place = void.box.lines.slice, void.box.columns.slice
+            place = _slices(void.box)
             core[place] = window.darker_than_steel(0.06)[place] & void.mask
             cores = _judged(window, core, seen)
             yield from (each for each, is_missing in cores if is_missing and each.is_across)
@@ -103,29 +103,41 @@ def _judged(window: Window, dark: Mask, seen: Mask) -> Iterator[tuple[Void, bool
     joined = grown(dark, 1, 1)
     if not seen.all():
         joined |= grown(dark, 4, BRIDGE) & ~seen
-    labels = np.asarray(cv2.connectedComponents(joined.view(np.uint8))[1], np.int32)
-    counts = np.bincount(labels[darkest])
-    for label in np.argsort(-counts, kind="stable")[:MOST_JUDGED].tolist():
-        if counts[label] < SMALLEST / 2:
-            break
-        if judged := _judge(window, (labels == label) & dark, seen):
+    count, labelled = cv2.connectedComponents(joined.view(np.uint8))
+    labels, focus = np.asarray(labelled, np.int32), window.focus.clipped(0, len(dark)).slice
+    counts, areas, in_focus = (
+        np.bincount(each, minlength=count)
+        for each in (labels[darkest], labels[dark], labels[focus][dark[focus]])
+    )
+    worthy = np.flatnonzero((counts >= SMALLEST / 2) & (areas >= SMALLEST) & (in_focus > 0))
+    if len(worthy) > MOST_JUDGED:  # A pattern's shadows are thin.
+        thick = np.bincount(labels[darkest & ~grown(~dark, 3, 3)], minlength=count)
+        worthy = worthy[np.lexsort((-counts[worthy], -thick[worthy]))[:MOST_JUDGED]]
+    for label in worthy.tolist():
+        judged = _judge(window, region := (labels == label) & dark, seen)
+        if judged and not judged[1] and judged[0].look.is_straggling:
+            # A small void may touch a shadow, or the dark rim of an edge.
+            judged = _judge(window, thick_part(region), seen)
+        if judged:
             yield judged
 
 
 def _judge(window: Window, region: Mask, seen: Mask) -> tuple[Void, bool] | None:
     left, top, columns, lines = cv2.boundingRect(region.view(np.uint8))
     box = Box(Span(top, top + lines), Span(left, left + columns))
-    around = tuple(span.widened(RING).clipped(0, span.stop + RING).slice for span in box)
-    is_at_edge = bool((grown(region[around], 0, 3) & ~seen[around]).any())
+    mask = region[_slices(box)].copy()
+    if (area := np.count_nonzero(mask)) < SMALLEST or not box.lines.overlaps(window.focus):
+        return None
+    around = tuple(slice(max(0, span.start - RING), span.stop + RING) for span in box)
+    is_at_edge = not seen[around].all() and (grown(region[around], 0, 3) & ~seen[around]).any()
     is_at_border = left == 0 or left + columns == region.shape[1]
     is_enclosed = not (is_at_edge or is_at_border)
-    if np.count_nonzero(region[around]) < (SMALLEST_ENCLOSED if is_enclosed else SMALLEST):
+    if is_enclosed and area < SMALLEST_ENCLOSED:
         return None
     look = look_of(window.grey[around], region[around], seen[around], window.background)
     if look is None:
         return None
-    mask = region[box.lines.slice, box.columns.slice].copy()
-    void = Void(box, mask, look, is_at_edge, is_at_border, _is_across(box, mask, window))
+    void = Void(box, mask, look, bool(is_at_edge), is_at_border, _is_across(box, mask, window))
     return void, look.is_missing_metal(
         is_enclosed=is_enclosed and max(lines, columns) < SLIT_LINES,
         is_across=void.is_across,
@@ -143,3 +155,7 @@ def _is_across(box: Box, mask: Mask, window: Window) -> bool:
     light = window.steel * lit
     covered = light[box.columns.slice][mask.any(axis=0)].sum()
     return bool(covered > ACROSS_SHARE * light[crossed[0].start : crossed[-1].stop].sum())
+
+
+def _slices(box: Box) -> tuple[slice, slice]:
+    return box.lines.slice, box.columns.slice

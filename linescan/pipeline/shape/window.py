@@ -1,13 +1,14 @@
 """The lines and columns that one look covers, and the levels of steel and background in them."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Box, Span
+from linescan.pipeline.shape.marks import LEAD
 from linescan.pipeline.shape.masks import Mask
-from linescan.pipeline.shape.steps import DIMMEST_STEEL, OUTSET
+from linescan.pipeline.shape.steps import DIMMEST_STEEL, OUTSET, Steps
 from linescan.pipeline.surface.edges import clear_of
 from linescan.pipeline.surface.faults import REASONS
 from linescan.pipeline.surface.finder import LineStatus
@@ -26,9 +27,9 @@ class Window:
         status: LineStatus,
         box: Box,
         segment_ends: tuple[int, ...],
-        levels: tuple[int, int],
+        steps: Steps,
     ) -> None:
-        """`planes` and `status` are of the box's lines. `levels` are those of the steps in it."""
+        """`planes` and `status` are of the box's lines. It was opened for those steps."""
         self._planes, self._status, width = planes, status, planes.shape[2]
         left, right = status.backgrounds.min(axis=0).tolist()
         # With a margin, so that what lies at the edge is seen to have no steel beyond it.
@@ -36,7 +37,10 @@ class Window:
         self.box = Box(box.lines, box.columns.clipped(*outermost))  # In the segment.
         self.grey: Bytes = planes[:, :, self.box.columns.slice].max(axis=0)
         self.segment_ends = segment_ends  # Its lines that are the segment's first or last.
-        self.darkest, self.brightest = levels
+        self.darkest, self.brightest = int(steps.levels.min()), int(steps.levels.max())
+        # A void outside these lines is judged by a look that has it nearer to its middle.
+        first, last = (steps.lines[[0, -1]] - box.lines.start).tolist()
+        self.focus = Span(first - LEAD, last + 1)
 
     @cached_property
     def steel(self) -> Bytes:
@@ -83,8 +87,7 @@ class Window:
         return float(np.sort(levels)[len(levels) // 2])
 
     def lines_with(self, reasons: frozenset[str]) -> Mask:
-        has = [REASONS.get(code) in reasons for code in range(len(REASONS) + 1)]
-        return np.array(has)[self._status.faults]
+        return _by_code(reasons)[self._status.faults]
 
     def darker_than_steel(self, share: float) -> Mask:
         """The pixels that are less than that share of the way from the darkest to the steel."""
@@ -99,3 +102,8 @@ class Window:
     def in_segment(self, box: Box) -> Box:
         spans = zip(box, self.box, strict=True)
         return Box(*(Span(own.start + span.start, own.start + span.stop) for span, own in spans))
+
+
+@cache
+def _by_code(reasons: frozenset[str]) -> Mask:
+    return np.array([REASONS.get(code) in reasons for code in range(len(REASONS) + 1)])
