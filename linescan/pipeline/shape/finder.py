@@ -97,7 +97,7 @@ class ShapeFinder:
     def _look_near(self, steps: Steps) -> None:
         columns = Span(int(steps.starts.min()), int(steps.stops.max())).widened(BESIDE)
         window = self._window(NEAR, steps, columns)
-        voids = [*voids_in(window)]
+        voids = [*voids_in(window, has_joints=self._has_joints)]
         are_whole_holes = all(is_hole(void) and window.holds(void.box) for void in voids)
         self._needs_far_look = not are_whole_holes or bool(_slits(steps, window))
         if not self._needs_far_look:
@@ -108,7 +108,8 @@ class ShapeFinder:
         window = self._window(FAR, steps, Span(0, self._width))
         self._steps, self._needs_far_look = self._steps[:, len(steps.lines) :], False
         named = [
-            (class_of(void, window, has_joints=self._has_joints), void) for void in voids_in(window)
+            (class_of(void, window, has_joints=self._has_joints), void)
+            for void in voids_in(window, has_joints=self._has_joints)
         ]
         for label, void in [*named, *(("edge_damage", void) for void in _slits(steps, window))]:
             if label is None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linescan.core.geometry import Box, Span
+from linescan.pipeline.shape.course import course_of
 from linescan.pipeline.shape.look import LARGE, RING, SMALLEST, SMALLEST_ENCLOSED, Look, look_of
 from linescan.pipeline.shape.masks import Mask, grown, thick_part, without_specks
 from linescan.pipeline.shape.steps import DIMMEST_STEEL
@@ -36,11 +37,11 @@ class Void(NamedTuple):
         return bool(max(self.mask.shape) ** 2 >= SLENDER * self.look.area)
 
 
-def voids_in(window: Window) -> Iterator[Void]:
+def voids_in(window: Window, *, has_joints: bool) -> Iterator[Void]:
     """Those that the lines before or after them show up."""
     dark, seen = window.darker_than_steel(0.3), window.surface & window.lit
     for void, is_missing in _judged(window, _without_ends(dark, window) & seen, seen):
-        if is_missing and _is_abrupt(void, dark):
+        if _is_abrupt(void, dark) if is_missing else has_joints and _is_rough_break(void, window):
             yield void
         elif void.look.area >= LARGE and void.box.columns.length > window.lit.sum() / 2:
             # A break may run through a stain or a spall, which is not quite as dark.
@@ -49,6 +50,14 @@ def voids_in(window: Window) -> Iterator[Void]:
             core[place] = window.darker_than_steel(0.06)[place] & void.mask
             cores = _judged(window, core, seen)
             yield from (each for each, is_missing in cores if is_missing and each.is_across)
+
+
+def _is_rough_break(void: Void, window: Window) -> bool:
+    """A real gap in a rail has sloping, lit sides. It is neither flat nor sharp, so its course must tell."""
+    is_gap = void.is_across and void.look.brightness <= 0.45
+    # A spall may also cross the bright running band, but it spares the shoulders.
+    is_gap &= void.box.columns.length >= 0.7 * window.surface_width
+    return is_gap and course_of(void.box, void.mask, window).is_wild
 
 
 def _is_abrupt(void: Void, dark: Mask) -> bool:

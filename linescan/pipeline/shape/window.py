@@ -68,6 +68,10 @@ class Window:
             is_left_out |= is_covered & (self.grey.mean(axis=1) < self.steel.mean() / 2)
         return np.asarray(inside & ~is_left_out[:, None])
 
+    @property
+    def surface_width(self) -> int:
+        return self._planes.shape[2] - int(self._status.backgrounds.sum(axis=1).min())
+
     @cached_property
     def in_dark_gap(self) -> Mask:
         return self.lines_with(_DARKNESS)
