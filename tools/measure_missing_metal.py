@@ -76,6 +76,11 @@ ON_RAIL: dict[str, Outline] = {
     ),
     "like a joint": lambda size, rng, on: fracture(size, rng, on, rng.uniform(5, 20)),
 }
+BENDS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "skew": lambda columns: 0.3 * columns,
+    "jagged": lambda columns: 40 * abs(columns / 50 % 2 - 1),
+}
+PARTS = ["real", "drawn", "rail", "joints"]
 
 
 class Trial:
@@ -97,11 +102,12 @@ class Trial:
                 tally["pictures with only shape events"] += bool(shapes) and all(
                     each.detectors == ("shape",) or each.nuisance for each in events
                 )
-                tally["shape events on no label"] += sum(
-                    not any(each.box.overlaps(box) for _, box in own) for each in shapes
-                )
+                for each in shapes:
+                    if not any(each.box.overlaps(box) for _, box in own):
+                        by = "with the network" if "cnn" in each.detectors else "alone"
+                        tally[f"shape events on no label, {by}"] += 1
                 for name, box in own:
-                    said = _said(shapes, box)
+                    said = _said(events if name == "gap" else shapes, box)
                     if said != "missed" or name in (REAL.get(folder), "gap"):
                         tally[f"{name}: {said}"] += 1
             yield folder, tally
@@ -119,6 +125,18 @@ class Trial:
         for _, pixels in self._pictures("rail400"):
             for name, outline in ON_RAIL.items():
                 tallies[name][self._draw(pixels, outline, rng, "rail-track")] += 1
+        yield from tallies.items()
+
+    def joints(self) -> Iterator[tuple[str, Counter[str]]]:
+        """Real joints, with their columns shifted along the rail so that they are not neat."""
+        labels, tallies = self._labels("rail400"), {name: Counter[str]() for name in BENDS}
+        for path, pixels in self._pictures("rail400"):
+            for box in (box for name, box in labels.get(path.name, []) if name == "gap"):
+                columns = (np.arange(pixels.shape[1]) - sum(box.columns) // 2).clip(-300, 300)
+                for name, bend in BENDS.items():
+                    lines = np.arange(len(pixels))[:, None] - np.rint(bend(columns)).astype(int)
+                    bent = np.take_along_axis(pixels, lines.clip(0, len(pixels) - 1), axis=0)
+                    tallies[name][_said(self._defects(bent, "rail-track"), box)] += 1
         yield from tallies.items()
 
     def _draw(self, pixels: Bytes, outline: Outline, rng: Random, model: str) -> str:
@@ -176,13 +194,13 @@ def _head(columns: np.ndarray) -> Span:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of the public sets")
-    parser.add_argument("--part", choices=["real", "drawn", "rail"], action="append")
+    parser.add_argument("--part", choices=PARTS, action="append")
     parser.add_argument("--half", choices=["design", "test"], default="test")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     cv2.setNumThreads(1)
     trial = Trial(options.data, options.half, options.seed)
-    for part in options.part or ["real", "drawn", "rail"]:
+    for part in options.part or PARTS:
         for name, tally in getattr(trial, part)():
             print(f"{part}, {name}: {json.dumps(dict(sorted(tally.items())))}", flush=True)
 

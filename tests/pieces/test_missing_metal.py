@@ -74,6 +74,19 @@ def test_a_corrected_route_checks_the_joints_again():
         assert ([each.label for each in line.of("defect")], line.verdicts) == ([label], [verdict])
 
 
+@pytest.mark.parametrize(
+    ("pixels", "line", "route", "verdict"),
+    [
+        *((CUT, line, None, "pass") for line in (200, 206, 212)),
+        (CUT, 206, Route(track="up"), "hold"),
+        (HOLED, 215, None, "hold"),
+    ],
+)
+def test_a_cut_between_two_strips_is_no_break(pixels, line, route, verdict):
+    frames = frame(pixels[:line], piece="a"), frame(pixels[line:], line, piece="b")
+    assert Line(Scorer(MODEL), route=route).push(*frames, END).verdicts == [verdict] * 2
+
+
 def test_the_daemon_holds_a_hole_that_comes_in_low_frames(rig):
     rig.start()
     with Sender(rig.endpoints[0]) as sender:

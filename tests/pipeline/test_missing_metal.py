@@ -160,6 +160,42 @@ def test_only_a_straight_square_and_narrow_gap_is_a_joint(calls_dark_a_joint, ga
     assert (event.label, event.nuisance) == (label, label == "joint")
 
 
+@pytest.mark.parametrize(("slope", "label"), [(0, "joint"), (0.3, "break")])
+def test_a_gap_with_soft_sides_is_judged_by_its_course(calls_dark_a_joint, slope, label):
+    rng = np.random.default_rng(0)
+    pixels = steel(rng)
+    gone = fracture(pixels.shape, rng, STRIP, 30, slope)
+    [event] = inspect(calls_dark_a_joint, cut_out(pixels, gone, rng, blur=3.5)).defects
+    assert event.label == label
+
+
+def test_a_stain_beside_a_joint_does_not_make_it_a_break(calls_dark_a_joint):
+    rng = np.random.default_rng(0)
+    pixels, gone = steel(rng), np.zeros((900, WIDTH), bool)
+    gone[400:410] = gone[410:425, 100:200] = True
+    [event] = inspect(calls_dark_a_joint, cut_out(pixels, gone, rng)).defects
+    assert event.label == "joint"
+
+
+def test_a_small_notch_is_found_among_the_shadows_of_a_pattern(blind_to_dark):
+    rng = np.random.default_rng(0)
+    pixels, shadows = steel(rng, ALL, 200), np.zeros((200, WIDTH), np.uint8)
+    for left in range(30, 430, 24):
+        cv2.line(shadows, (left, 70), (left + 30, 130), 1, 3)
+    pixels[shadows > 0, 0] = rng.integers(22, 30, shadows.sum())
+    gone = cv2.circle(np.zeros_like(shadows), (0, 100), 8, 1, -1) > 0
+    [notch] = inspect(blind_to_dark, cut_out(pixels, gone, rng)).defects[:1]
+    assert (notch.columns.start, notch.detectors[-1]) == (0, "shape")
+
+
+def test_the_dark_bands_of_a_flickering_lamp_are_no_breaks(blind_to_dark):
+    rng = np.random.default_rng(0)
+    pixels = steel(rng, ALL, 2000)
+    gone = np.broadcast_to(np.arange(2000)[:, None] % 200 >= 170, (2000, WIDTH)).copy()
+    run = inspect(blind_to_dark, cut_out(pixels, gone, rng, blur=0))
+    assert (shapes(run), [gap[0] for gap in run.gaps]) == ([], ["flicker"])
+
+
 @pytest.mark.parametrize("by", ["nuisance", "rule"])
 def test_a_tolerated_hole_hides_no_scratch_that_runs_through_it(by):
     rng, model = np.random.default_rng(0), dark_model(stride=8)

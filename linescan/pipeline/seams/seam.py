@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
 import cv2
 import msgspec
 import numpy as np
 
-from linescan.core.events import Defect, Event, event_id
+from linescan.core.events import Defect, event_id
 from linescan.core.frame import Bytes
 from linescan.core.geometry import Span
+from linescan.core.shapes import JOINT
 from linescan.pipeline.coverage import Coverage
 from linescan.pipeline.recipe import LoadedRecipe
 from linescan.pipeline.report import Report
@@ -104,19 +105,18 @@ class Seam:
                 near = Span(near.start, last) if each is before else Span(first, near.stop)
             for report in self._reports(each):
                 failure = failure or report.failure
-                for event in report.events:
-                    if self._is_news(event, near):
+                for event in (one for one in report.events if isinstance(one, Defect)):
+                    if event.lines.overlaps(near) and not self._is_cut(event, each):
                         own = msgspec.structs.replace(event, id=event_id(event.id, "seam", last))
                         crosses = event.lines.start < last and event.lines.stop > first
                         is_faint = event.score < _least_score(each)
                         found.append(Found(own, report.pictures.get(event.id), crosses, is_faint))
         return found, failure
 
-    def _is_news(self, event: Event, near: Span) -> TypeGuard[Defect]:
-        """The space between one piece's tail and the next one's head is no break."""
-        if not isinstance(event, Defect) or (self._parts_pieces and event.label == "break"):
-            return False
-        return event.lines.overlaps(near)
+    def _is_cut(self, defect: Defect, recipe: LoadedRecipe) -> bool:
+        """The space between one strip's tail and the next one's head is no break. Rail goes on."""
+        is_rail = JOINT in recipe.scorer.model.spec.classes or recipe.camera.route is not None
+        return self._parts_pieces and defect.label == "break" and not is_rail
 
     def _reports(self, recipe: LoadedRecipe) -> Iterator[Report]:
         scorer, camera, _ = recipe

@@ -53,7 +53,7 @@ def voids_in(window: Window, *, has_joints: bool) -> Iterator[Void]:
 
 
 def _is_rough_break(void: Void, window: Window) -> bool:
-    """A real gap in a rail has sloping, lit sides. It is neither flat nor sharp, so its course must tell."""
+    """The sides of a real gap slope, so it is neither flat nor sharp. Its course must tell."""
     is_gap = void.is_across and void.look.brightness <= 0.45
     # A spall may also cross the bright running band, but it spares the shoulders.
     is_gap &= void.box.columns.length >= 0.7 * window.surface_width
