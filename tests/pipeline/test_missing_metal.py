@@ -107,6 +107,14 @@ def test_what_is_only_dark_is_no_hole(blind_to_dark):
         assert not shapes(inspect(blind_to_dark, dark))
 
 
+def test_a_background_that_is_not_in_view_may_be_grey(blind_to_dark):
+    rng = np.random.default_rng(0)
+    pixels, gone = steel(rng, ALL, 300), np.zeros((300, WIDTH), np.uint8)
+    gone = cv2.ellipse(gone, (200, 150), (32, 16), 0, 0, 360, 1, -1) > 0
+    assert shapes(inspect(blind_to_dark, cut_out(pixels, gone, rng, 55, 1))) == ["hole"]
+    assert not shapes(inspect(blind_to_dark, cut_out(pixels, gone, rng, 55, 1, blur=4)))
+
+
 def test_a_shadow_in_one_channel_is_no_hole():
     rng, scorer = np.random.default_rng(0), Scorer(spot_model(("red", "blue"), stride=8))
     pixels = steel(rng, ALL, 300, channels=2)

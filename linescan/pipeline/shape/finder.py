@@ -16,7 +16,6 @@ from linescan.pipeline.shape.marks import LEAD, Mark
 from linescan.pipeline.shape.steps import LONGEST_STEP, Steps, steps_in
 from linescan.pipeline.shape.voids import Void, slits_in, voids_in
 from linescan.pipeline.shape.window import MARGIN, Window
-from linescan.pipeline.surface.edges import clear_of
 from linescan.pipeline.surface.finder import LineStatus
 
 
@@ -118,9 +117,9 @@ class ShapeFinder:
             self._skip_steps_of(mark, window.box.lines.stop - FAR.explained)
             goes_on = void.mask[-3:, void.box.columns.length // 2].any()
             if label == "edge_damage" and void.is_at_edge and goes_on:
-                stop, limit = mark.box.lines.stop, clear_of(np.array(window.darkest))
+                stop, limit = mark.box.lines.stop, window.clear_of_dark
                 lines, middle = Span(stop, stop + LONGEST_BITE), sum(mark.box.columns) // 2
-                self._bites.append(_Bite(lines, middle, int(limit)))
+                self._bites.append(_Bite(lines, middle, limit))
 
     def _skip_steps_of(self, mark: Mark, before: int) -> None:
         """A long void would otherwise be looked at again and again."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from linescan.core.frame import Bytes
 from linescan.pipeline.shape.masks import Mask, grown, square
-from linescan.pipeline.shape.steps import BLACK, DIMMEST_STEEL
+from linescan.pipeline.shape.steps import AMPLE_CONTRAST, BLACK, DIMMEST_STEEL
 
 SMALLEST = 50  # Pixels, at an edge.
 SMALLEST_ENCLOSED = 140
@@ -43,6 +43,8 @@ class Look(NamedTuple):
             return False
         # Stray light brightens a real hole unevenly, but no stain has so clean an outline.
         is_cut = self.area >= LARGE and self.convexity >= 0.95 and self.sharpness >= 0.9
+        if is_cut and not has_background and self.unevenness <= 0.1:
+            return self.brightness <= 1  # A background that is not in view may be grey.
         if is_cut or is_across:
             return self.brightness <= 0.5 and self.unevenness <= (0.16 if is_cut else 0.07)
         if self.area < SMALL and self.convexity < 0.6:  # Specks of a rough surface.
@@ -65,7 +67,7 @@ def look_of(grey: Bytes, mask: Mask, seen: Mask, background: float | None) -> Lo
         return None
     level, spread = (_thin_inside if is_thin else _wide_inside)(grey, inside)
     [steel] = _quantiles(grey[ring], 0.5)
-    if steel < max(DIMMEST_STEEL, 2 * level):
+    if steel < max(DIMMEST_STEEL, min(2 * level, level + AMPLE_CONTRAST)):
         return None
     [rise] = _quantiles(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, square(2, 2))[rim], 0.5)
     above = max(0, level - (BLACK if background is None else background))

@@ -17,6 +17,7 @@ from linescan.pipeline.surface.bands import BAND_LINES
 from linescan.pipeline.surface.edges import BRIGHTEST_BACKGROUND
 
 DIMMEST_STEEL = 24
+AMPLE_CONTRAST = 40  # With this much, steel need not be twice as bright as a void.
 BLACK = 10  # A background that is not in view is taken to be this dark.
 OUTSET = 4  # The outline lies up to this many columns inside the steel.
 LONGEST_STEP = 26  # Lines.
@@ -110,8 +111,14 @@ def _search(channels: int) -> Function:
             [each for back in pattern.again for each in levels_at(line - back, column, side)]
             for side in pattern[:2]
         )
-        falls = _step_level(one, other, limit).where(_is_darker(other_again, one_again), _NONE)
-        rises = _step_level(other, one, limit).where(_is_darker(one_again, other_again), _NONE)
+        falls, rises = _step_level(one, other, limit), _step_level(other, one, limit)
+        if not (pattern.is_narrow or pattern.is_across):
+            between = levels_at(line + pattern.first[0][0] // 2, column, pattern.second)
+            one, other = one + one_again, other + other_again
+            falls = _lesser(falls, _grey_step_level(one, other, between, limit))
+            rises = _lesser(rises, _grey_step_level(other, one, between, limit))
+        falls = falls.where(_is_darker(other_again, one_again), _NONE)
+        rises = rises.where(_is_darker(one_again, other_again), _NONE)
         either = _lesser(falls, rises)
         is_deep = (_greater(one[0], other[0]) / DEEP).exceeds(either)
         return falls, rises, _count(_is_step(either)) + _count(is_deep)
@@ -144,7 +151,9 @@ def _search(channels: int) -> Function:
             with code.advancing(Variable(left), due, _LANES) as unclipped:
                 column = unclipped.at_most(last)
                 one, other = (levels_at(line, column, side[:1])[0] for side in pattern[:2])
-                may_be = _lesser(_greater(one, other) / 2, limit).exceeds(_lesser(one, other))
+                may_be = _lesser(_brightest_void(_greater(one, other)), limit).exceeds(
+                    _lesser(one, other)
+                )
                 with code.loop(_count(may_be).at_most(1)):
                     falls, rises, counted = steps_at(line, column, pattern, limit)
                     either = _lesser(falls, rises)
@@ -184,8 +193,29 @@ def _step_level(lit: list[Value], dark: list[Value], limit: Value) -> Value:
     return level.where(is_flat.where(is_dark, 0).where(steel.exceeds(DIMMEST_STEEL), 0), _NONE)
 
 
+def _grey_step_level(
+    lit: list[Value], dark: list[Value], between: list[Value], limit: Value
+) -> Value:
+    """A grey void must be flatter still, and so sharp that no pixel half way is half lit."""
+    steel, level = reduce(_lesser, lit), reduce(_greater, dark)
+    is_step = _lesser(_brightest_void(steel), limit).exceeds(level)
+    is_step = is_step.where((steel - level).exceeds(AMPLE_CONTRAST), 0)
+    is_step = is_step.where(level.like(3).exceeds(level - reduce(_lesser, dark)), 0)
+    is_between_lit = reduce(_lesser, between).exceeds(steel - 4)
+    is_between_dark = (level + 3).exceeds(reduce(_greater, between))
+    return level.where(is_step.where(is_between_lit | is_between_dark, 0), _NONE)
+
+
+def _brightest_void(steel: Value) -> Value:
+    return steel / 2 + steel / 16
+
+
 def _is_darker(dark: list[Value], lit: list[Value]) -> Value:
-    return (reduce(_lesser, lit) / 2).exceeds(reduce(_greater, dark))
+    steel, level = reduce(_lesser, lit), reduce(_greater, dark)
+    is_grey = (
+        _brightest_void(steel).exceeds(level).where((steel - level).exceeds(AMPLE_CONTRAST), 0)
+    )
+    return (steel / 2).exceeds(level) | is_grey
 
 
 def _greater(one: Value, other: Value) -> Value:

@@ -8,7 +8,7 @@ from linescan.core.frame import Bytes
 from linescan.core.geometry import Box, Span
 from linescan.pipeline.shape.marks import LEAD
 from linescan.pipeline.shape.masks import Mask
-from linescan.pipeline.shape.steps import DIMMEST_STEEL, OUTSET, Steps
+from linescan.pipeline.shape.steps import AMPLE_CONTRAST, DIMMEST_STEEL, OUTSET, Steps
 from linescan.pipeline.surface.edges import clear_of
 from linescan.pipeline.surface.faults import REASONS
 from linescan.pipeline.surface.finder import LineStatus
@@ -52,17 +52,23 @@ class Window:
         means = eighths.sum(axis=1, dtype=np.uint16) // eighths.shape[1]
         return np.asarray(np.sort(means, axis=0)[-2], np.uint8)
 
+    @property
+    def clear_of_dark(self) -> int:
+        """The level from which a pixel is surely not of the same void as the steps."""
+        return min(int(clear_of(np.array(self.darkest))), self.darkest + AMPLE_CONTRAST)
+
     @cached_property
     def lit(self) -> Mask:
         """The columns that are bright enough to show a void."""
-        return self.steel >= max(DIMMEST_STEEL, int(clear_of(np.array(self.darkest))))
+        return self.steel >= max(DIMMEST_STEEL, self.clear_of_dark)
 
     @cached_property
     def surface(self) -> Mask:
         columns = np.arange(*self.box.columns, dtype=np.int32)
         left, right = self._status.backgrounds.T[:, :, None] - OUTSET
         inside = (columns >= left) & (columns < self._planes.shape[2] - right)
-        is_left_out = self.lines_with(_MISLEADING) | (self._status.unscored & ~self.in_dark_gap)
+        is_left_out = self.lines_with(_MISLEADING)
+        is_left_out |= self.lines_with(frozenset(["frozen"])) & self._status.unscored
         if (is_covered := self.lines_with(frozenset(["covered"]))).any():
             # Very smooth steel may be taken for a cover, and its holes still count.
             is_left_out |= is_covered & (self.grey.mean(axis=1) < self.steel.mean() / 2)
@@ -70,7 +76,7 @@ class Window:
 
     @property
     def surface_width(self) -> int:
-        return self._planes.shape[2] - int(self._status.backgrounds.sum(axis=1).min())
+        return int(self._planes.shape[2] - self._status.backgrounds.sum(axis=1).min())
 
     @cached_property
     def in_dark_gap(self) -> Mask:
