@@ -100,7 +100,7 @@ class Trial:
                 tally["pictures"] += 1
                 tally["pictures with a shape event"] += bool(shapes)
                 tally["pictures with only shape events"] += bool(shapes) and all(
-                    each.detectors == ("shape",) or each.nuisance for each in events
+                    "cnn" not in each.detectors or each.nuisance for each in events
                 )
                 for each in shapes:
                     if not any(each.box.overlaps(box) for _, box in own):
