@@ -149,7 +149,9 @@ class PatchSource:
 
     def clear_centres(self, boxes: Sequence[Box], rng: Generator) -> Points:
         centres = np.array([centre(box) for box in boxes], np.int64).reshape(-1, 2) // self._scale
-        return np.asarray(rng.permutation(centres[self.clear[*centres.T]]))
+        is_clear = self.clear[*centres.T]
+        chosen: Points = centres[is_clear]
+        return np.asarray(rng.permutation(chosen))
 
     def contrasts(self) -> Points:
         """The clear places that stand out from their background, the strongest first."""

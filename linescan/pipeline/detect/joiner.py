@@ -103,9 +103,13 @@ class Joiner:
         of_cells = roots[labels[1:].ravel()[places]]
         names, member_of = np.unique(np.concatenate([of_open, of_cells]), return_inverse=True)
         groups = _combine([self.open, _single_cells(cells, places, shapes)], member_of, len(names))
-        self.renamed = np.stack([self.open.first, groups.first[member_of[: len(of_open)]]])
+        went_to = member_of[: len(of_open)]
+        new_names = groups.first[went_to]
+        self.renamed = np.stack([self.open.first, new_names])
 
-        in_last_row = np.searchsorted(names, roots[labels[-1][flagged[-1]]])
+        last_labels = labels[-1][flagged[-1]]
+        last_roots = roots[last_labels]
+        in_last_row = np.searchsorted(names, last_roots)
         still_open, owners = np.unique(in_last_row, return_inverse=True)
         self._owners.fill(-1)
         self._owners[flagged[-1]] = owners

@@ -40,7 +40,9 @@ def lasting(values: NDArray[Any]) -> NDArray[Any]:
     values = mirrored(values, MEDIAN_REACH)
     for step in _MEDIAN_STEPS:
         before, here, after = values[: -2 * step], values[step:-step], values[2 * step :]
-        values = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), here))
+        low, high = np.minimum(before, after), np.maximum(before, after)
+        capped = np.minimum(high, here)
+        values = np.maximum(low, capped)
     return values
 
 

@@ -75,9 +75,8 @@ class EdgeTracker:
         elif len(top):
             streaks = _streaks(has_edge, self._bands_with_edge)
             learned = np.where(streaks >= TRUSTED_BANDS, np.arange(1, len(top) + 1), 0)
-            background = np.append(np.float64(self.background_level), levels)[
-                np.maximum.accumulate(learned)
-            ]
+            latest = np.maximum.accumulate(learned)
+            background = np.append(np.float64(self.background_level), levels)[latest]
             self._bands_with_edge, self.background_level = int(streaks[-1]), float(background[-1])
             faults[~has_edge & (top < clear_of(background))] = CODES["no_surface"]
             faults[~has_edge & (top < background / 2)] = CODES["dark"]
@@ -88,7 +87,8 @@ class EdgeTracker:
         held = np.concatenate([self._faults, faults, np.zeros(1, np.uint8)])
         waits = not final and len(held) > 2
         self._faults = held[-2 - waits : -1]
-        widened = np.where(held[1:-1] > 0, held[1:-1], np.maximum(held[:-2], held[2:]))
+        beside = np.maximum(held[:-2], held[2:])
+        widened = np.where(held[1:-1] > 0, held[1:-1], beside)
         return widened[: len(widened) - waits]
 
 
@@ -96,7 +96,8 @@ def _is_rare(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Whether less than a quarter of the latest bands are flagged."""
     recent = flags.astype(np.intp).cumsum()
     recent[PLAIN_BANDS:] -= recent[:-PLAIN_BANDS].copy()
-    return np.asarray(4 * recent < np.minimum(np.arange(len(flags)) + 1, PLAIN_BANDS), np.bool_)
+    seen = np.arange(1, len(flags) + 1).clip(max=PLAIN_BANDS)
+    return np.asarray(4 * recent < seen, np.bool_)
 
 
 def _streaks(flags: NDArray[np.bool_], before: int) -> NDArray[np.intp]:

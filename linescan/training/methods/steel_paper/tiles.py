@@ -101,7 +101,8 @@ def _off_centre(sample: Sample, spec: ModelSpec, rng: Generator) -> Bytes:
 
 def _window(plane: Bytes, point: Indices, side: int) -> tuple[Bytes, Indices]:
     """The square of the plane that is most nearly centred on a point, and the point within it."""
-    top, left = corner = np.maximum(np.minimum(point - side // 2, np.array(plane.shape) - side), 0)
+    last = np.array(plane.shape) - side
+    top, left = corner = (point - side // 2).clip(max=last).clip(0)
     window = plane[top : top + side, left : left + side]
     if window.shape != (side, side):
         window = np.pad(window, [(0, side - extent) for extent in window.shape], "reflect")
