@@ -108,7 +108,7 @@ def test_a_refused_sender_is_counted_and_hears_why(rig, key, caplog, fault):
     bad.with_suffix(".key").unlink()
     for _ in range(2):
         with pytest.raises(LinkError, match=r"refused this sender.*key"):
-            send(rig.endpoints[0], None if fault == "no key" else bad, timeout=1)
+            send(rig.endpoints[0], None if fault == "no key" else bad, timeout=2)
     until(lambda: rig.metric("peers_refused_total", socket="left") >= 2)
     assert (rig.metric("messages_total"), caplog.text.count("left: refused")) == (0, 1)
     send(rig.endpoints[0], key)

@@ -12,6 +12,7 @@ import numpy as np
 from linescan.core.frame import Frame
 
 ENOUGH_BYTES = 1 << 18
+LONGEST_NS = 20_000_000  # GNSS fixes are paired with the encoder once in each joined frame.
 
 _kind = attrgetter("stream", "piece", "channels", "bits", "direction", "pixels.dtype")
 
@@ -34,6 +35,9 @@ class Coalescer:
         """Say whether the frame was taken."""
         last, size = self._last, frame.pixels.nbytes
         if last is None or not 0 < 2 * size <= ENOUGH_BYTES or not _continues(last, frame):
+            return False
+        first = self._frames[0] if self._frames else frame
+        if (frame.time_ns or 0) - (first.time_ns or 0) > LONGEST_NS:
             return False
         self._frames.append(frame)
         self._bytes, self._last = self._bytes + size, frame
